@@ -1,0 +1,1 @@
+"""The pointtta command, one file a subcommand."""

@@ -1,0 +1,1 @@
+"""Completing the hidden side of objects."""

@@ -1,0 +1,27 @@
+"""What the network is given about one object, and what it gives back. One frame throughout, z up, metres."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+INPUT_POINTS = 2048
+OUTPUT_POINTS = 16384
+
+
+@dataclass(frozen=True)
+class ObjectScan:
+    points: np.ndarray  # N x 3, finite, not all equal
+    eye: np.ndarray  # where the sensor stood
+    box: np.ndarray | None = None  # x, y, z, length, width, height, yaw
+    support_z_m: float | None = None  # the height of the ground or table under the object
+    fused: bool = False  # the points come from several views, the latest of them from `eye`
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The whole surface, seen side included. Any leading slice of it is an even thinning."""
+
+    points: np.ndarray  # OUTPUT_POINTS x 3
+    normals: np.ndarray  # unit length, outward
+    expected_error_m: np.ndarray  # per point: the predicted distance to the true surface
+    confidence: np.ndarray  # per point, 0 to 1; falls as the expected error grows against the object's size

@@ -1,0 +1,1 @@
+"""Files, bags and message bytes. Units and axes are converted here, once."""

@@ -1,0 +1,1 @@
+"""Registering an organ's mesh to its live surface."""
