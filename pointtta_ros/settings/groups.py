@@ -1,0 +1,26 @@
+"""Settings that both jobs share."""
+
+from dataclasses import dataclass
+
+from pointtta_ros.settings.base import Settings, setting
+
+
+@dataclass(frozen=True)
+class DeviceSettings(Settings):
+    device: str = setting("auto", "Where to compute: auto, cpu, cuda or cuda:N.")
+
+
+@dataclass(frozen=True)
+class NodeSettings(Settings):
+    """Only a live node has these. Commands pass over them, so one file serves both."""
+
+    autostart: bool = setting(True, "Configure and activate without a lifecycle manager.")
+    reliability: str = setting(
+        "auto",
+        "Reliability of the input topics; auto follows their publishers.",
+        choices=("auto", "reliable", "best_effort"),
+        live=True,
+    )
+    stale_after_s: float = setting(
+        3.0, "Report STALE after this long without a cloud.", unit="s", low=0.1, high=3600, live=True
+    )
