@@ -1,0 +1,103 @@
+"""PointCloud2 bytes to arrays and back, for messages of rclpy and of rosbags alike."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pointtta_ros.errors import InputError
+from pointtta_ros.io.messages import frame_id, stamp_ns
+
+MAX_POINTS = 10_000_000
+
+_TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8", 9: "i8", 10: "u8", 11: "u1"}
+_DATATYPES = {code: datatype for datatype, code in _TYPES.items() if datatype <= 8}
+# Older distros know no 64-bit integers, and RViz colours by float32.
+_STORED_AS = {"b1": "u1", "i8": "i4", "u8": "u4", "f2": "f4", "f8": "f4"}
+_FLOAT32_REACH_M = 8192.0  # beyond it float32 steps are a millimetre or more
+
+
+@dataclass(frozen=True)
+class Cloud:
+    points: np.ndarray  # N x 3, finite, float32 or float64
+    frame_id: str = ""
+    stamp_ns: int = 0
+    fields: dict[str, np.ndarray] = field(default_factory=dict)  # one value a point
+
+    @property
+    def stamp_s(self) -> float:
+        return self.stamp_ns / 1e9
+
+
+def decode(message: Any, fields: Iterable[str] = (), max_points: int = MAX_POINTS) -> Cloud:
+    """The valid points and the named fields. NaN, infinite and (0, 0, 0) points go, whatever `is_dense` says."""
+    count = message.width * message.height
+    if count == 0:
+        raise InputError("the cloud is empty")
+    if count > max_points:
+        raise InputError(f"the cloud has {count:,} points, over the limit of {max_points:,}; crop or thin it")
+    axes = [_column(message, name) for name in "xyz"]
+    if any(axis.dtype.kind != "f" for axis in axes):
+        raise InputError("x, y and z must be float32 or float64")
+    planes = np.empty((3, message.height, message.width), f"f{max(axis.itemsize for axis in axes)}")
+    with np.errstate(invalid="ignore"):  # signalling NaNs
+        planes[0], planes[1], planes[2] = axes
+        planes = planes.reshape(3, count)
+        valid = np.isfinite(planes).all(axis=0) & (planes != 0).any(axis=0)
+    if not valid.any():
+        raise InputError(f"all {count:,} points of the cloud are NaN, infinite or zero")
+    kept = slice(None) if valid.all() else valid
+    extra = {name: _column(message, name).reshape(count)[kept] for name in fields}
+    return Cloud(
+        np.stack([plane[kept] for plane in planes], axis=1),
+        frame_id(message.header),
+        stamp_ns(message.header),
+        {name: values.astype(values.dtype.newbyteorder("=")) for name, values in extra.items()},
+    )
+
+
+def _column(message: Any, name: str) -> np.ndarray:
+    """A height x width view of one field."""
+    described = next((each for each in message.fields if each.name.lower() == name.lower()), None)
+    if described is None:
+        names = ", ".join(each.name for each in message.fields) or "none"
+        raise InputError(f"the cloud has no field {name!r}; its fields are: {names}")
+    if described.datatype not in _TYPES:
+        raise InputError(f"field {name!r} has the unknown datatype {described.datatype}")
+    dtype = np.dtype((">" if message.is_bigendian else "<") + _TYPES[described.datatype])
+    if described.offset + dtype.itemsize > message.point_step:
+        raise InputError(f"field {name!r} at offset {described.offset} lies outside point_step {message.point_step}")
+    data = np.frombuffer(message.data, np.uint8)
+    row_bytes = message.width * message.point_step
+    row_step = max(message.row_step, row_bytes)  # old Velodyne drivers leave it 0
+    if len(data) == message.height * row_bytes:  # some filters reshape a cloud and keep the old row_step
+        row_step = row_bytes
+    needed = (message.height - 1) * row_step + row_bytes
+    if len(data) < needed:
+        raise InputError(f"the cloud is truncated: its layout needs {needed:,} bytes and it has {len(data):,}")
+    return np.ndarray((message.height, message.width), dtype, data, described.offset, (row_step, message.point_step))
+
+
+def encode(points: np.ndarray, **columns: np.ndarray) -> dict[str, Any]:
+    """The fields of a PointCloud2, all but its header. Coordinates are float32 unless that would lose precision."""
+    far = points.size and max(points.max(), -points.min()) > _FLOAT32_REACH_M
+    layout = [(name, "<f8" if far else "<f4") for name in "xyz"]
+    for name, values in columns.items():
+        code = values.dtype.str[1:]
+        layout.append((name, "<" + _STORED_AS.get(code, code)))
+    records = np.zeros(len(points), np.dtype(layout, align=True))
+    for name, values in (dict(zip("xyz", points.T, strict=True)) | columns).items():
+        records[name] = values
+    return {
+        "height": 1,
+        "width": len(records),
+        "fields": [
+            {"name": name, "offset": records.dtype.fields[name][1], "datatype": _DATATYPES[code[1:]], "count": 1}
+            for name, code in layout
+        ],
+        "point_step": records.itemsize,
+        "row_step": records.nbytes,
+        "data": records.view(np.uint8),
+        "is_dense": True,
+    }
