@@ -1,0 +1,135 @@
+"""Making a triangle soup into a surface: shared vertices, one winding, faces outward, no islands."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import coo_matrix
+from scipy.sparse.csgraph import connected_components
+
+from pointtta_ros.errors import InputError
+
+ISLAND_AREA = 0.1  # of the largest part's
+ISLAND_GAP = 0.02  # of the organ's length; an open scrap nearer than this to the rest is a patch of it
+
+
+@dataclass(frozen=True)
+class Mesh:
+    vertices: np.ndarray  # V x 3, metres
+    faces: np.ndarray  # F x 3
+    closed: bool = True
+    notes: tuple[str, ...] = ()  # what was repaired, and what remains odd
+    units: str = "m"  # of the file it came from
+    space: str = "lps"  # of that file; files beside it that declare none share it
+
+    @property
+    def extent_m(self) -> float:
+        return float(np.ptp(self.vertices, axis=0).max())
+
+
+def repaired(vertices: np.ndarray, faces: np.ndarray) -> Mesh:
+    """The surface welded and wound outward, in an order that does not depend on the file's."""
+    vertices, faces = _welded(np.asarray(vertices, np.float64), np.asarray(faces, np.int64))
+    first, second, same_direction, border = _neighbours(faces, len(vertices))
+
+    # Each face is two nodes, as given and turned over. A component is then one consistent winding of a part.
+    count = len(faces)
+    shift = same_direction * count
+    winding = _components(np.r_[first, first + count], np.r_[second + shift, second + count - shift], 2 * count)
+    turn = winding[:count] > winding[count:]
+    part = np.unique(np.minimum(winding[:count], winding[count:]), return_inverse=True)[1]
+    turn ^= (np.bincount(part, turn) > np.bincount(part) / 2)[part]
+
+    # A closed part's volume has a sign of its own. An open one only has one together with the rest.
+    centres, areas = vertices[faces].mean(axis=1), _area_vectors(vertices, faces)
+    middle = np.average(centres, axis=0, weights=np.linalg.norm(areas, axis=1) + 1e-300)
+    volume = np.bincount(part, np.einsum("ij,ij->i", centres - middle, areas) * np.where(turn, -1, 1))
+    is_open = np.bincount(part, border.any(axis=1)) > 0
+    turn ^= np.where(is_open, volume[is_open].sum() < 0, volume < 0)[part]
+
+    notes = [f"turned {turn.sum():,} of {count:,} faces outward"] if turn.any() else []
+    if border.any():
+        starts, ends = faces[border], np.roll(faces, -1, axis=1)[border]
+        notes.append(f"it is open; holes: {len(np.unique(_components(starts, ends, len(vertices))[starts]))}")
+    faces = np.where(turn[:, None], faces[:, [0, 2, 1]], faces)
+    return Mesh(vertices, faces, not border.any(), tuple(notes))
+
+
+def without_islands(mesh: Mesh) -> Mesh:
+    """Without the specks and inner cavities that a segmentation leaves."""
+    from scipy.spatial import cKDTree
+
+    vertices, faces = mesh.vertices, mesh.faces
+    vertex_part = _components(faces[:, :2].ravel(), faces[:, 1:].ravel(), len(vertices))
+    part = vertex_part[faces[:, 0]]
+    area = np.bincount(part, np.linalg.norm(_area_vectors(vertices, faces), axis=1))
+    if len(area) == 1:
+        return mesh
+    keep = area >= ISLAND_AREA * area.max()
+    is_open = np.bincount(part, _neighbours(faces, len(vertices))[3].any(axis=1)) > 0
+    if (scraps := (is_open & ~keep)[vertex_part]).any():
+        if area[keep].sum() < area.sum() / 2:  # all in patches, with no main part to measure from
+            keep |= is_open
+        else:
+            body = vertices[keep[vertex_part]]
+            gap = cKDTree(body).query(vertices[scraps])[0]
+            keep[vertex_part[scraps][gap < ISLAND_GAP * np.ptp(body, axis=0).max()]] = True
+    notes = [f"dropped {(~keep).sum()} small separate parts"] if not keep.all() else []
+    notes += [f"it has {keep.sum()} separate parts"] if keep.sum() > 1 else []
+    vertices, faces = _used(vertices, faces[keep[part]])
+    return replace(mesh, vertices=vertices, faces=faces, closed=not is_open[keep].any(), notes=(*mesh.notes, *notes))
+
+
+def _welded(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if vertices.ndim != 2 or vertices.shape[1] != 3 or faces.ndim != 2 or faces.shape[1] != 3 or not len(faces):
+        raise InputError("it has no triangles; a mesh is needed, not a point cloud")
+    if faces.min() < 0 or faces.max() >= len(vertices):
+        raise InputError("a face names a vertex that is not there")
+    vertices, faces = _used(vertices, faces)
+    if not np.isfinite(vertices).all():
+        raise InputError("some vertices are not finite")
+    chosen, index = _distinct_rows(vertices)
+    vertices, faces = vertices[chosen], index[faces]
+    faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
+    if not len(faces):
+        raise InputError("none of its triangles has an area")
+    faces = faces[_distinct_rows(np.sort(faces, axis=1))[0]]
+    lowest_first = (faces.argmin(axis=1)[:, None] + np.arange(3)) % 3
+    return _used(vertices, np.take_along_axis(faces, lowest_first, axis=1))
+
+
+def _distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As np.unique(axis=0) with index and inverse, several times faster."""
+    order = np.lexsort(rows.T[::-1])
+    ordered = rows[order]
+    is_new = np.r_[True, (ordered[1:] != ordered[:-1]).any(axis=1)]
+    index = np.empty(len(rows), np.int64)
+    index[order] = np.cumsum(is_new) - 1
+    return order[is_new], index
+
+
+def _used(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    used = np.bincount(faces.ravel(), minlength=len(vertices)) > 0
+    return vertices[used], (np.cumsum(used) - 1)[faces]
+
+
+def _neighbours(faces: np.ndarray, vertex_count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The two faces of each plain edge, whether both run along it the same way, and each face's unshared edges."""
+    starts, ends = faces.ravel(), np.roll(faces, -1, axis=1).ravel()
+    keys = np.minimum(starts, ends) * vertex_count + np.maximum(starts, ends)
+    order = np.argsort(keys)
+    firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+    counts = np.diff(firsts, append=len(keys))
+    one, other = order[firsts[counts == 2]], order[firsts[counts == 2] + 1]
+    border = np.zeros(len(keys), bool)
+    border[order[firsts[counts == 1]]] = True
+    return one // 3, other // 3, starts[one] == starts[other], border.reshape(-1, 3)
+
+
+def _components(starts: np.ndarray, ends: np.ndarray, count: int) -> np.ndarray:
+    graph = coo_matrix((np.ones(len(starts), bool), (starts, ends)), shape=(count, count))
+    return connected_components(graph, directed=False)[1]
+
+
+def _area_vectors(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    a, b, c = (vertices[faces[:, corner]] for corner in range(3))
+    return np.cross(b - a, c - a) / 2

@@ -1,0 +1,129 @@
+"""Tumours, vessels and landmarks in an organ's frame: meshes, labelled masks, 3D Slicer markups and CSV."""
+
+import json
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from pointtta_ros.errors import InputError
+from pointtta_ros.io.files import checked_suffix, reading
+from pointtta_ros.io.masks import MASK_SUFFIXES, read_mask
+from pointtta_ros.io.mesh_repair import Mesh, repaired
+from pointtta_ros.io.meshes import MESH_SUFFIXES, read_mesh
+from pointtta_ros.io.text import read_table, read_text
+from pointtta_ros.io.units import LPS_FROM_RAS, METRES_PER
+
+STRUCTURE_SUFFIXES = (*MESH_SUFFIXES, ".json", ".fcsv", ".csv", ".tsv", ".txt")
+REACH = 0.25  # how far outside the organ's box a structure may lie, as a share of the organ's length
+
+
+@dataclass(frozen=True)
+class Structure:
+    name: str
+    vertices: np.ndarray  # V x 3, metres, in the model frame; a landmark has one
+    faces: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int64))
+
+    @property
+    def centre(self) -> np.ndarray:
+        if not len(self.faces):
+            return self.vertices.mean(axis=0)
+        a, b, c = self.vertices[self.faces].transpose(1, 0, 2)
+        return np.average((a + b + c) / 3, axis=0, weights=np.linalg.norm(np.cross(b - a, c - a), axis=1) + 1e-300)
+
+
+def read_structures(paths: Iterable[str | os.PathLike], organ: Mesh) -> list[Structure]:
+    """Structures with distinct names. A file that declares no units or axes has those of the organ's file."""
+    structures: dict[str, Structure] = {}
+    for path in paths:
+        for structure in _read_file(path, organ):
+            name, copy = structure.name, 1
+            while name in structures:
+                copy += 1
+                name = f"{structure.name}_{copy}"
+            structures[name] = replace(structure, name=name)
+    return list(structures.values())
+
+
+def _read_file(path: str | os.PathLike, organ: Mesh) -> list[Structure]:
+    with reading(path) as file:
+        suffix = checked_suffix(file, STRUCTURE_SUFFIXES)
+    stem = file.name[: -len(suffix)].removesuffix(".mrk")
+    found = []
+    if suffix in MESH_SUFFIXES and suffix not in MASK_SUFFIXES:
+        mesh = read_mesh(file, organ.units, undeclared_space=organ.space)
+        found = [Structure(stem, mesh.vertices, mesh.faces)]
+    with reading(file):
+        if suffix in MASK_SUFFIXES:
+            found = _mask_labels(file, stem)
+        elif not found:
+            points = _markups(file) if suffix == ".json" else _landmark_table(file, suffix == ".fcsv", organ)
+            found = [Structure(name or f"{stem}_{row}", point[None]) for row, (name, point) in enumerate(points, 1)]
+        return _near(found, organ, whole_body=suffix in MASK_SUFFIXES)
+
+
+def _near(found: list[Structure], organ: Mesh, whole_body: bool) -> list[Structure]:
+    """Other units or axes would put a target in the wrong place without a sign, so what lies far off is refused."""
+    reach_m = REACH * organ.extent_m
+    low, high = organ.vertices.min(axis=0) - reach_m, organ.vertices.max(axis=0) + reach_m
+    is_near = [((each.vertices >= low) & (each.vertices <= high)).all(axis=1).any() for each in found]
+    if not found:
+        raise InputError("it holds no placed points")
+    if not (any(is_near) if whole_body else all(is_near)):
+        raise InputError(
+            f"{found[is_near.index(False)].name!r} lies far outside the organ; "
+            f"save it in the organ's frame, in {organ.units} and {organ.space.upper()}"
+        )
+    return [each for each, near in zip(found, is_near, strict=True) if near]
+
+
+def _mask_labels(path: Path, stem: str) -> list[Structure]:
+    mask = read_mask(path)
+    meshes = {label: repaired(*mask.surface(label)) for label in mask.counts}
+    return [
+        Structure(f"{stem}_{label}" if len(meshes) > 1 else stem, mesh.vertices, mesh.faces)
+        for label, mesh in meshes.items()
+    ]
+
+
+def _markups(path: Path) -> list[tuple[str, np.ndarray]]:
+    document = json.loads(read_text(path))
+    if not isinstance(document, dict) or "markups" not in document:
+        raise InputError("it is not a 3D Slicer markups file")
+    points = []
+    for markup in document["markups"]:
+        units = markup.get("coordinateUnits", "mm")
+        units = (units if isinstance(units, str) else units[0]).lower()  # or a coded entry: value, scheme, meaning
+        space = markup.get("coordinateSystem", "LPS").lower()
+        scale = (METRES_PER | {"um": 1e-6}).get(units)
+        if scale is None or space not in ("lps", "ras"):
+            raise InputError(f"its coordinates are {space.upper()} in {units}; save them as LPS in mm")
+        for point in markup.get("controlPoints", []):
+            if point.get("positionStatus", "defined").lower() == "defined":
+                position = np.array(point["position"], np.float64).reshape(3) * scale
+                points.append((point.get("label", "").strip(), position * LPS_FROM_RAS if space == "ras" else position))
+    return points
+
+
+def _landmark_table(path: Path, is_fcsv: bool, organ: Mesh) -> list[tuple[str, np.ndarray]]:
+    table = read_table(path, ("x", "r", "l"))
+    units, space = ("mm", "ras") if is_fcsv else (organ.units, organ.space)
+    if declared := re.search(r"(?im)^\W*CoordinateSystem\s*=\s*(\w+)", read_text(path)):
+        if not (space := {"0": "ras", "ras": "ras", "1": "lps", "lps": "lps"}.get(declared[1].lower(), "")):
+            raise InputError(f"its coordinate system is {declared[1]}; save it as LPS or RAS")
+    if table.names:
+        columns, label = table.find_all("xyz", "lps", "ras"), table.find("label", "name", "id")
+        if columns is None:
+            raise InputError(f"it has no columns x, y and z, only {', '.join(table.names)}")
+        if table.names[columns[0]] != "x":  # Slicer's own CSV names the axes, and is in mm
+            units, space = "mm", "".join(table.names[column] for column in columns)
+    elif (width := len([cell for cell in next(table.rows()) if cell.strip()])) in (3, 4) and not is_fcsv:
+        columns, label = list(range(width - 3, width)), 0 if width == 4 else None
+    else:
+        raise InputError("it needs a header that names the columns x, y, z and label")
+    points = table.metres(columns, units) * (LPS_FROM_RAS if space == "ras" else 1.0)
+    names = table.texts(label) if label is not None else [""] * len(points)
+    return list(zip(names, points, strict=True))

@@ -1,0 +1,31 @@
+"""Lengths and axes as files hold them. Inside the package all is metres, and anatomy is LPS."""
+
+from pointtta_ros.errors import InputError
+
+METRES_PER = {"m": 1.0, "cm": 0.01, "mm": 0.001}
+MESH_UNITS = ("auto", *METRES_PER)
+SPACES = ("auto", "lps", "ras")
+LPS_FROM_RAS = (-1.0, -1.0, 1.0)  # a half turn about z, so winding is kept
+ORGAN_EXTENT_M = (0.03, 0.8)
+
+
+def metres_per(units: str) -> float:
+    if units.lower() not in METRES_PER:
+        raise InputError(f"units must be one of {', '.join(METRES_PER)}, not {units!r}")
+    return METRES_PER[units.lower()]
+
+
+def organ_units(extent: float) -> str | None:
+    """The unit in which `extent` is an organ's length. Centimetres come last: hardly any tool writes them."""
+    low_m, high_m = ORGAN_EXTENT_M
+    return next((units for units in ("m", "mm", "cm") if low_m <= extent * METRES_PER[units] <= high_m), None)
+
+
+def check_organ_size(extent_m: float, units: str, setting_name: str = "mesh_units") -> None:
+    """Refuses a length that no organ has, and names the unit that would fit."""
+    low_m, high_m = ORGAN_EXTENT_M
+    if low_m <= extent_m <= high_m:
+        return
+    better = organ_units(extent_m / metres_per(units))
+    fix = f"set {setting_name} to {better}" if better else f"check the file and {setting_name}"
+    raise InputError(f"read in {units} it is {extent_m:.3g} m across, but an organ is {low_m} to {high_m} m; {fix}")
