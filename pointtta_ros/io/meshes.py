@@ -37,8 +37,8 @@ def read_mesh(
 ) -> Mesh:
     """All parts of a mesh, welded and wound outward.
 
-    `units="auto"` is m or mm, by an organ's size. `space="auto"` goes by the file's `SPACE=` header. A mask has its own of
-    both, and `label` picks one of its labels.
+    `units="auto"` is m or mm, by an organ's size. `space="auto"` goes by the file's `SPACE=` header. A mask
+    has its own of both, and `label` picks one of its labels.
     """
     units, space = units.lower(), space.lower()
     if space not in SPACES:

@@ -112,7 +112,8 @@ def _landmark_table(path: Path, is_fcsv: bool, organ: Mesh) -> list[tuple[str, n
     table = read_table(path, ("x", "r", "l"))
     units, space = ("mm", "ras") if is_fcsv else (organ.units, organ.space)
     if declared := re.search(r"(?im)^\W*CoordinateSystem\s*=\s*(\w+)", read_text(path)):
-        if not (space := {"0": "ras", "ras": "ras", "1": "lps", "lps": "lps"}.get(declared[1].lower(), "")):
+        space = {"0": "ras", "1": "lps"}.get(declared[1], declared[1].lower())
+        if space not in ("lps", "ras"):
             raise InputError(f"its coordinate system is {declared[1]}; save it as LPS or RAS")
     if table.names:
         columns, label = table.find_all("xyz", "lps", "ras"), table.find("label", "name", "id")
