@@ -24,6 +24,17 @@ class Outgoing(NamedTuple):
     fields: dict[str, Any]  # those left out keep their defaults
 
 
+class IndexedPoints(NamedTuple):
+    """A list of Point messages in which each vertex is made once: making them is what a mesh marker costs."""
+
+    vertices: np.ndarray
+    indices: np.ndarray
+
+    def built(self, point_class: Any) -> list:
+        points = [point_class(x=x, y=y, z=z) for x, y, z in self.vertices.tolist()]
+        return [points[index] for index in self.indices.ravel().tolist()]
+
+
 def stamp_ns(header: Any) -> int:
     return int(header.stamp.sec) * 1_000_000_000 + int(header.stamp.nanosec)
 
@@ -102,6 +113,8 @@ class RosbagsBuilder:
         if kind.name == "BASE":
             return value if value is not None else "" if detail[0] == "string" else 0
         (item_kind, item_detail), length = detail
+        if isinstance(value, IndexedPoints):
+            return value.built(self._store.types[item_detail])
         if item_kind.name == "NAME" or item_detail[0] == "string":
             return [self._value(item_kind, item_detail, item) for item in value or ()]
         if value is None:

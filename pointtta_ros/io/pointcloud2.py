@@ -24,6 +24,7 @@ class Cloud:
     frame_id: str = ""
     stamp_ns: int = 0
     fields: dict[str, np.ndarray] = field(default_factory=dict)  # one value a point
+    viewpoint: np.ndarray | None = None  # where the sensor stood, if a file says so
 
     @property
     def stamp_s(self) -> float:

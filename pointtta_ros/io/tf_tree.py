@@ -3,6 +3,7 @@
 import bisect
 import math
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,12 +13,15 @@ from pointtta_ros.errors import InputError
 from pointtta_ros.geometry.transforms import inverse, rigid
 from pointtta_ros.io.messages import frame_id, matrix, stamp_ns
 
+MAX_FRAMES = 1000  # trackers name a new frame for every object
 MAX_SAMPLES = 30_000  # of one edge, should its stamps creep
 JUMP_BACK_NS = 1_000_000_000  # a sample this much older than its edge's newest means that time has started again
 
 
 class MissingTransform(InputError):
-    pass
+    def __init__(self, message: str, late_s: float = math.inf) -> None:
+        super().__init__(message)
+        self.late_s = late_s  # how far the asked time lies outside what is known
 
 
 @dataclass
@@ -48,9 +52,11 @@ class TfTree:
             frames.append(edge.parent)
         return frames
 
-    def add_message(self, message: Any, static: bool = False) -> None:
-        """Takes a TFMessage. Like tf2, it passes over transforms that are not valid."""
+    def add_message(self, message: Any, static: bool = False, unless: Callable[[str], bool] | None = None) -> None:
+        """Takes a TFMessage, but for the child frames that `unless` names. Like tf2, it passes over invalid poses."""
         for each in message.transforms:
+            if unless and unless(each.child_frame_id):
+                continue
             try:
                 T_parent_child = matrix(each.transform)
             except InputError:
@@ -64,6 +70,8 @@ class TfTree:
             return
         with self._lock:
             edge = self._edges.get(child)
+            if edge is None and len(self._edges) >= MAX_FRAMES:
+                self._forget_stalest()
             if time_ns is None:
                 self._edges[child] = _Edge(parent, True, [0], [T_parent_child])
                 return
@@ -96,8 +104,13 @@ class TfTree:
                 time_ns = time_ns or min((edge.stamps_ns[-1] for edge in edges if not edge.static), default=0)
                 T_common_target, T_common_source = (self._along(chain, time_ns) for chain in chains)
             except MissingTransform as error:
-                raise MissingTransform(f"no transform from {source!r} to {target!r}: {error}") from None
+                raise MissingTransform(f"no transform from {source!r} to {target!r}: {error}", error.late_s) from None
         return inverse(T_common_target) @ T_common_source
+
+    def _forget_stalest(self) -> None:
+        moving = {child: edge.stamps_ns[-1] for child, edge in self._edges.items() if not edge.static}
+        if moving:
+            del self._edges[min(moving, key=moving.__getitem__)]
 
     def _along(self, chain: list[str], time_ns: int) -> np.ndarray:
         T = np.eye(4)
@@ -112,7 +125,10 @@ class TfTree:
             return edge.T_parent_child[0]
         if not stamps_ns[0] <= time_ns <= stamps_ns[-1]:
             span = f"{stamps_ns[0] / 1e9:.3f} to {stamps_ns[-1] / 1e9:.3f} s"
-            raise MissingTransform(f"{edge.parent!r} -> {child!r} is known for {span}, not at {time_ns / 1e9:.3f} s")
+            raise MissingTransform(
+                f"{edge.parent!r} -> {child!r} is known for {span}, not at {time_ns / 1e9:.3f} s",
+                max(stamps_ns[0] - time_ns, time_ns - stamps_ns[-1]) / 1e9,
+            )
         after = bisect.bisect_left(stamps_ns, time_ns)
         if stamps_ns[after] == time_ns:
             return edge.T_parent_child[after]

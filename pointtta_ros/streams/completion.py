@@ -1,0 +1,130 @@
+"""A stream of clouds in, completed objects out."""
+
+import re
+from collections.abc import Container
+from typing import Any, NamedTuple
+
+import numpy as np
+from transforms3d.quaternions import mat2quat
+
+from pointtta_ros.completion.completer import Completer
+from pointtta_ros.completion.settings import CompletionSettings
+from pointtta_ros.errors import InputError
+from pointtta_ros.io.messages import Outgoing, frame_id, matrix, tf_message
+from pointtta_ros.io.pointcloud2 import Cloud
+from pointtta_ros.io.tf_tree import MissingTransform
+from pointtta_ros.streams.completion_frame import OUTPUTS, CompletionFrame
+from pointtta_ros.streams.recent import Recent
+from pointtta_ros.streams.settings import CompletionStreamSettings
+from pointtta_ros.streams.stream import Stream
+
+DETECTOR_SILENCE_S = 2.0  # after this long without detections, clouds no longer wait for them
+
+
+class _Context(NamedTuple):
+    T_world_cloud: np.ndarray | None
+    T_base_cloud: np.ndarray | None
+    viewpoint: np.ndarray
+    detections: Any  # a Detection3DArray, or None
+    T_cloud_boxes: list[np.ndarray]
+
+
+class CompletionStream(Stream[CompletionStreamSettings, CompletionFrame]):
+    outputs = OUTPUTS
+
+    def __init__(self, settings: CompletionStreamSettings) -> None:
+        super().__init__(settings)
+        self.completer = Completer(CompletionSettings(**settings.as_dict(CompletionSettings)))
+        self.refresh: float | None = None  # objects to put through the network a frame; a live node tunes it
+        self._detections = Recent(64)
+        self.side_inputs["detections"] = ("vision_msgs/msg/Detection3DArray", self.on_detections)
+
+    def configure(self, settings: CompletionStreamSettings) -> None:
+        self.completer.configure(CompletionSettings(**settings.as_dict(CompletionSettings)))
+        if (settings.fixed_frame, settings.cloud_units) != (self.settings.fixed_frame, self.settings.cloud_units):
+            self.reset()
+        super().configure(settings)
+
+    def warm_up(self) -> None:
+        self.completer.warm_up()
+
+    def reset(self) -> None:
+        self.completer.reset()
+
+    def on_detections(self, message: Any) -> None:
+        self._detections.add(message)
+
+    def on_tf(self, message: Any, static: bool = False) -> None:
+        own = re.compile(rf"{re.escape(self.settings.child_frame)}_\d+")
+        self.tf.add_message(message, static, unless=lambda child: bool(own.fullmatch(child)))
+
+    def messages(self, frame: CompletionFrame, topics: Container[str] | None = None) -> list[Outgoing]:
+        cloud, outgoing = frame.cloud, []
+        if self.settings.publish_tf and frame.objects and self._may_send_tf(cloud.frame_id, cloud.stamp_ns):
+            poses = {f"{self.settings.child_frame}_{each.id}": each.T_scan_object for each in frame.objects}
+            outgoing.append(tf_message(cloud.frame_id, cloud.stamp_ns, poses))
+        return outgoing + frame.messages(OUTPUTS if topics is None else topics)
+
+    def _process(self, cloud: Cloud, time_s: float) -> CompletionFrame:
+        context = self._context(cloud, patient=False)
+        if self.settings.object:
+            objects = [self.completer.complete(cloud.points, viewpoint=context.viewpoint, up=self._up(context))]
+        else:
+            objects = self.completer.track(
+                cloud.points,
+                time_s,
+                context.T_world_cloud,
+                None if context.detections is None else _box_rows(context),
+                viewpoint=context.viewpoint,
+                up=self._up(context),
+                T_base_sensor=context.T_base_cloud,
+                refresh=self.refresh,
+            )
+        given = [] if context.detections is None else context.detections.detections
+        return CompletionFrame(cloud, objects, given, context.viewpoint, context.T_world_cloud)
+
+    def _context(self, cloud: Cloud, patient: bool) -> _Context:
+        detections, viewpoint = self._detections_for(cloud, patient), self._viewpoint(cloud)
+        T_cloud_boxes = []
+        for each in () if detections is None else detections.detections:
+            source = frame_id(each.header) or frame_id(detections.header) or cloud.frame_id
+            T_cloud_boxes.append(self.tf.lookup(cloud.frame_id, source, cloud.stamp_ns) @ matrix(each.bbox.center))
+        T_base_cloud = self._named_frame(self.settings.base_frame, "base_link", cloud)
+        if viewpoint is None:
+            viewpoint = self._robot_position(cloud)
+        return _Context(self._world(cloud), T_base_cloud, viewpoint, detections, T_cloud_boxes)
+
+    def _robot_position(self, cloud: Cloud) -> np.ndarray:
+        base = "base_link" if self.settings.base_frame == "auto" else self.settings.base_frame
+        try:
+            return self.tf.lookup(cloud.frame_id, base, cloud.stamp_ns)[:3, 3]
+        except MissingTransform as error:
+            if error.late_s < float("inf"):
+                raise
+            return np.zeros(3)
+
+    def _detections_for(self, cloud: Cloud, patient: bool) -> Any:
+        mode = self.settings.use_detections
+        if mode == "never":
+            return None
+        detections = self._detections.nearest(cloud.stamp_ns, self.settings.detection_tolerance_s)
+        if detections is None and (mode == "always" or self._detections.nearest(cloud.stamp_ns, DETECTOR_SILENCE_S)):
+            missing = f"no detections are stamped {cloud.stamp_s:.3f} s; see wait_s and detection_tolerance_s"
+            if patient or mode == "always":
+                raise InputError(missing)
+            self._warn("detections", f"{missing}; finding objects in the cloud instead")
+        return detections
+
+    def _up(self, context: _Context) -> np.ndarray | None:
+        axis = self.settings.up_axis
+        if axis != "auto":
+            return np.eye(3)["xyz".index(axis[-1])] * (-1 if axis.startswith("minus") else 1)
+        return next((T[2, :3] for T in (context.T_base_cloud, context.T_world_cloud) if T is not None), None)
+
+
+def _box_rows(context: _Context) -> np.ndarray:
+    rows = [
+        [*T[:3, 3], each.bbox.size.x, each.bbox.size.y, each.bbox.size.z, *np.roll(mat2quat(T[:3, :3]), -1)]
+        for each, T in zip(context.detections.detections, context.T_cloud_boxes, strict=True)
+    ]
+    return np.array(rows).reshape(-1, 10)

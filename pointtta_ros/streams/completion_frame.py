@@ -1,0 +1,79 @@
+"""One cloud's completed objects, as arrays and as messages."""
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pointtta_ros.completion.results import CompletedObject
+from pointtta_ros.io.messages import Outgoing, header, pose, xyz
+from pointtta_ros.io.pointcloud2 import Cloud, encode
+from pointtta_ros.streams.markers import CUBE, Markers, colour_of
+
+OUTPUTS = {
+    "completed": "sensor_msgs/msg/PointCloud2",
+    "objects": "vision_msgs/msg/Detection3DArray",
+    "markers": "visualization_msgs/msg/MarkerArray",
+}
+
+
+@dataclass(frozen=True)
+class CompletionFrame:
+    cloud: Cloud  # in metres
+    objects: list[CompletedObject]  # in the cloud's frame
+    detections: Sequence[Any] = ()  # the Detection3D messages that `box_index` counts
+    viewpoint: np.ndarray | None = None
+    T_world_cloud: np.ndarray | None = None
+
+    def columns(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """The points of all objects, and the fields that go with them."""
+
+        def joined(name: str, empty: np.ndarray) -> np.ndarray:
+            return np.concatenate([empty, *(getattr(each, name) for each in self.objects)])
+
+        no_points = np.empty((0, 3), np.float32)
+        normals = joined("normals", no_points)
+        ids = np.array([each.id for each in self.objects], np.int32)
+        return joined("points", no_points), {
+            **{f"normal_{axis}": normals[:, index] for index, axis in enumerate("xyz")},
+            "confidence": joined("confidence", np.empty(0, np.float32)),
+            "object_id": np.repeat(ids, [len(each.points) for each in self.objects]),
+            "inferred": joined("inferred", np.empty(0, bool)).view(np.uint8),
+        }
+
+    def messages(self, topics: Container[str]) -> list[Outgoing]:
+        head, outgoing = header(self.cloud.frame_id, self.cloud.stamp_ns), []
+        if "completed" in topics:
+            points, columns = self.columns()
+            outgoing.append(Outgoing("completed", OUTPUTS["completed"], {"header": head, **encode(points, **columns)}))
+        if "objects" in topics:
+            detections = [self._detection(each, head) for each in self.objects]
+            outgoing.append(Outgoing("objects", OUTPUTS["objects"], {"header": head, "detections": detections}))
+        if "markers" in topics:
+            outgoing.append(self._markers(head))
+        return outgoing
+
+    def _detection(self, completed: CompletedObject, head: dict[str, Any]) -> dict[str, Any]:
+        centre = pose(completed.T_scan_object)
+        given = () if completed.box_index is None else self.detections[completed.box_index].results
+        classes = [(each.hypothesis.class_id, each.hypothesis.score) for each in given] or [("object", completed.score)]
+        return {
+            "header": head,
+            "id": str(completed.id),
+            "bbox": {"center": centre, "size": xyz(completed.box[3:6])},
+            "results": [
+                {"hypothesis": {"class_id": name, "score": float(score)}, "pose": {"pose": centre}}
+                for name, score in classes
+            ],
+        }
+
+    def _markers(self, head: dict[str, Any]) -> Outgoing:
+        markers = Markers(head)
+        for each in self.objects:
+            T, size, colour = each.T_scan_object, each.box[3:6], colour_of(each.id)
+            markers.solid(CUBE, ("boxes", each.id), T, size, colour, alpha=0.25)
+            markers.text(("ids", each.id), T[:3, 3] + 0.7 * size[2] * T[:3, 2], 0.3 * size[2], str(each.id))
+            if each.mesh is not None:
+                markers.mesh(("meshes", each.id), each.mesh.vertices, each.mesh.faces, colour, alpha=1.0)
+        return markers.outgoing()

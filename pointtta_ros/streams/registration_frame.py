@@ -1,0 +1,129 @@
+"""One cloud's registration, as arrays and as messages."""
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pointtta_ros.geometry.transforms import rigid, transformed
+from pointtta_ros.io.messages import Outgoing, header, pose, tf_message, xyz
+from pointtta_ros.io.pointcloud2 import Cloud, encode
+from pointtta_ros.registration.results import Fit
+from pointtta_ros.streams.anatomy import Anatomy, Part
+from pointtta_ros.streams.markers import SPHERE, Markers, colour_of
+
+OUTPUTS = {
+    "pose": "geometry_msgs/msg/PoseWithCovarianceStamped",
+    "targets": "vision_msgs/msg/Detection3DArray",
+    "registered": "sensor_msgs/msg/PointCloud2",
+    "structures": "sensor_msgs/msg/PointCloud2",
+    "markers": "visualization_msgs/msg/MarkerArray",
+    "overlay": "sensor_msgs/msg/Image",
+}
+ORGAN_COLOUR = (0.8, 0.35, 0.3)
+LANDMARK_SIZE_M, TEXT_HEIGHT_M = 0.004, 0.008
+_VARIANCE_PER_MEAN_SQUARED = np.pi / 8  # of each axis of a round Gaussian, from its mean distance
+
+
+@dataclass(frozen=True)
+class Target:
+    part: Part
+    position: np.ndarray  # of its centre, in the cloud's frame
+    expected_error_m: float
+
+
+@dataclass(frozen=True)
+class RegistrationFrame:
+    cloud: Cloud  # in metres
+    fit: Fit
+    deformation: Any  # a Deformation; None if the fit was refused or elastic is off
+    anatomy: Anatomy
+    parent_frame: str  # of the messages
+    T_parent_cloud: np.ndarray
+    viewpoint: np.ndarray | None = None
+    T_world_cloud: np.ndarray | None = None
+
+    def apply(self, model_points: np.ndarray) -> np.ndarray:
+        """Their place in the cloud's frame."""
+        return (self.deformation or self.fit).apply(model_points)
+
+    def uncertainty_m(self, model_points: np.ndarray) -> np.ndarray:
+        return (self.deformation or self.fit).uncertainty_m(model_points)
+
+    @cached_property
+    def targets(self) -> list[Target]:
+        parts = self.anatomy.structures
+        if not parts:
+            return []
+        centres = np.array([part.centre for part in parts])
+        return list(map(Target, parts, self.apply(centres), self.uncertainty_m(centres).tolist()))
+
+    def tf(self, child_frame: str) -> Outgoing:
+        poses = {f"{child_frame}_{each.part.suffix}": self._T_parent_target(each) for each in self.targets}
+        return tf_message(self.parent_frame, self.cloud.stamp_ns, {child_frame: self._T_parent_model} | poses)
+
+    def messages(self, topics: Container[str]) -> list[Outgoing]:
+        """All but TF and the overlay. A refused frame only takes the markers off the screen."""
+        head = header(self.parent_frame, self.cloud.stamp_ns)
+        makers = {"pose": self._pose, "registered": lambda: self._cloud([self.anatomy.organ], first_id=0)}
+        if self.anatomy.structures:
+            makers["targets"] = lambda: {"detections": [self._detection(each, head) for each in self.targets]}
+            makers["structures"] = lambda: self._cloud(self.anatomy.structures, first_id=1)
+        outgoing = [
+            Outgoing(topic, msgtype, {"header": head, **makers[topic]()})
+            for topic, msgtype in OUTPUTS.items()
+            if self.fit.accepted and topic in makers and topic in topics
+        ]
+        return [*outgoing, self._markers(head)] if "markers" in topics else outgoing
+
+    @cached_property
+    def _T_parent_model(self) -> np.ndarray:
+        return self.T_parent_cloud @ self.fit.T_rigid
+
+    def _T_parent_target(self, target: Target) -> np.ndarray:
+        return rigid(self._T_parent_model[:3, :3], transformed(self.T_parent_cloud, target.position))
+
+    def _placed(self, model_points: np.ndarray) -> np.ndarray:
+        return transformed(self.T_parent_cloud, self.apply(model_points))
+
+    def _pose(self) -> dict[str, Any]:
+        turn = np.kron(np.eye(2), self.T_parent_cloud[:3, :3])
+        return {
+            "pose": {"pose": pose(self._T_parent_model), "covariance": (turn @ self.fit.covariance @ turn.T).ravel()}
+        }
+
+    def _cloud(self, parts: Sequence[Part], first_id: int) -> dict[str, Any]:
+        points = np.concatenate([part.points for part in parts])
+        ids = np.repeat(np.arange(len(parts)) + first_id, [len(part.points) for part in parts])
+        return encode(self._placed(points), expected_error=self.uncertainty_m(points), structure_id=ids)
+
+    def _detection(self, target: Target, head: dict[str, Any]) -> dict[str, Any]:
+        centre, covariance = pose(self._T_parent_target(target)), np.zeros((6, 6))
+        R = self.T_parent_cloud[:3, :3]
+        covariance[:3, :3] = np.eye(3) * _VARIANCE_PER_MEAN_SQUARED * (target.expected_error_m * self.fit.scale) ** 2
+        covariance[3:, 3:] = R @ self.fit.covariance[3:, 3:] @ R.T
+        result = {
+            "hypothesis": {"class_id": target.part.name, "score": 1.0},
+            "pose": {"pose": centre, "covariance": covariance.ravel()},
+        }
+        size = xyz(target.part.size_m * self.fit.scale)
+        return {"header": head, "id": target.part.suffix, "bbox": {"center": centre, "size": size}, "results": [result]}
+
+    def _markers(self, head: dict[str, Any]) -> Outgoing:
+        markers, scale = Markers(head), self.fit.scale
+        if not self.fit.accepted:
+            return markers.outgoing()
+        vertices, faces = self.anatomy.organ.coarse
+        markers.mesh(("organ", 0), self._placed(vertices), faces, ORGAN_COLOUR, alpha=0.4)
+        for index, target in enumerate(self.targets, start=1):
+            T, colour, (vertices, faces) = self._T_parent_target(target), colour_of(index), target.part.coarse
+            if len(faces):
+                markers.mesh(("structures", index), self._placed(vertices), faces, colour, alpha=1.0)
+            else:
+                markers.solid(SPHERE, ("structures", index), T, [LANDMARK_SIZE_M * scale] * 3, colour, alpha=1.0)
+            # 95% of errors lie within twice the expected one.
+            markers.solid(SPHERE, ("uncertainty", index), T, [4 * target.expected_error_m * scale] * 3, colour, 0.2)
+            markers.text(("names", index), T[:3, 3], TEXT_HEIGHT_M * scale, target.part.name)
+        return markers.outgoing()

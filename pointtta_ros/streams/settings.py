@@ -1,0 +1,87 @@
+"""Each job's settings, with those that tie it to topics, frames and time."""
+
+from dataclasses import dataclass
+
+from pointtta_ros.completion.settings import CompletionSettings
+from pointtta_ros.io.units import METRES_PER
+from pointtta_ros.registration.settings import RegistrationSettings
+from pointtta_ros.settings import NodeSettings, Settings, setting
+
+
+@dataclass(frozen=True)
+class StreamSettings(Settings):
+    cloud_units: str = setting("m", "The unit of the cloud's coordinates.", choices=tuple(METRES_PER), live=True)
+    max_cloud_points: int = setting(5_000_000, "Larger clouds are skipped.", low=1, high=10_000_000, live=True)
+    sensor_frame: str = setting("", "The sensor's TF frame, if clouds come in another one.", live=True)
+    viewpoint: tuple[float, ...] = setting(
+        (),
+        "Where the sensor stands in the cloud's frame, if TF does not say. Unset: at the origin.",
+        unit="m",
+        length=3,
+        low=-1e9,
+        high=1e9,
+        live=True,
+    )
+    fixed_frame: str = setting(
+        "auto", "A frame that does not move. auto: odom if TF has it. Empty: work without odometry.", live=True
+    )
+    wait_s: float = setting(
+        0.3, "How long a cloud waits for the TF and detections of its stamp.", unit="s", low=0, high=5, live=True
+    )
+
+
+@dataclass(frozen=True)
+class CompletionStreamSettings(StreamSettings, CompletionSettings):
+    object: bool = setting(False, "Each cloud is one object, cut out already, and no scene.", live=True)
+    base_frame: str = setting(
+        "auto", "The robot's frame, z up. auto: base_link if TF has it. Empty: use none.", live=True
+    )
+    up_axis: str = setting(
+        "auto",
+        "The cloud's axis that points up; minus_y in an optical frame. auto: from TF, else from the ground or table.",
+        choices=("auto", "x", "y", "z", "minus_x", "minus_y", "minus_z"),
+        live=True,
+    )
+    use_detections: str = setting(
+        "auto",
+        "auto: complete the detected boxes, and find objects in clouds that have none. always: skip such clouds.",
+        choices=("auto", "always", "never"),
+        live=True,
+    )
+    detection_tolerance_s: float = setting(
+        0.02, "How far the stamps of a cloud and its detections may differ.", unit="s", low=0, high=60, live=True
+    )
+    publish_tf: bool = setting(False, "Publish a TF frame for each object.", live=True)
+    child_frame: str = setting("object", "Object frames are named this, then _ and the id.", live=True)
+
+
+@dataclass(frozen=True)
+class RegistrationStreamSettings(StreamSettings, RegistrationSettings):
+    mesh: str = setting("", "The organ: a mesh or a NIfTI mask.")
+    structures: tuple[str, ...] = setting(
+        (), "Tumours, vessels and landmarks in the mesh's frame: meshes, labelled NIfTI masks or Slicer markups."
+    )
+    label_field: str = setting("", "The cloud's field that holds organ_label on the organ.", live=True)
+    use_viewpoint: bool = setting(True, "Turn off for clouds merged from many views, or from CT.", live=True)
+    publish_tf: bool = setting(True, "Publish TF frames for the organ and its structures.", live=True)
+    child_frame: str = setting("liver", "The organ's TF frame. Structures get this, then _ and their name.", live=True)
+    parent_frame: str = setting("", "The frame of all outputs. Empty: the cloud's.", live=True)
+    image_rectified: bool = setting(True, "The overlay's image is rectified. If not, distortion is applied.", live=True)
+
+
+@dataclass(frozen=True)
+class CompletionNodeSettings(NodeSettings, CompletionStreamSettings):
+    target_rate_hz: float = setting(
+        0.0,
+        "Refresh as many objects a frame as this rate allows. 0: the input's rate.",
+        unit="Hz",
+        low=0,
+        high=1000,
+        live=True,
+    )
+    save_path: str = setting("", "Where the save service writes the continually adapted weights.", live=True)
+
+
+@dataclass(frozen=True)
+class RegistrationNodeSettings(NodeSettings, RegistrationStreamSettings):
+    pass
