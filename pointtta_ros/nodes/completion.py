@@ -1,0 +1,54 @@
+"""The completion node."""
+
+import sys
+from typing import Any
+
+from pointtta_ros.errors import InputError
+from pointtta_ros.nodes.health import OK, Status
+from pointtta_ros.nodes.main import completion_node
+from pointtta_ros.nodes.stream_node import StreamNode
+from pointtta_ros.streams.pacing import Pacer
+from pointtta_ros.streams.settings import CompletionNodeSettings
+
+
+class CompletionNode(StreamNode):
+    settings_class = CompletionNodeSettings
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__("completion", **options)
+        self.add_trigger("~/save", self._save)
+
+    def load(self) -> tuple[Any, Any]:
+        from pointtta_ros.streams.completion import CompletionStream
+
+        stream, self._pacer = CompletionStream(self.settings), Pacer()
+        self._pace(stream)
+        return stream, stream.completer.device
+
+    def describe(self, stream: Any, frame: Any, took_s: float) -> Status:
+        summary = stream.completer.summary
+        self._pacer.record(took_s, summary.network_s, summary.refresh_spent)
+        self._pace(stream)
+        values = {
+            "objects": len(frame.objects),
+            "waiting_objects": sum(not each.completed for each in frame.objects),
+            "refresh_objects": stream.refresh,
+            "support": summary.support,
+            "left_out": ", ".join(f"{count} {reason}" for reason, count in summary.skipped.items()),
+        }
+        return Status(OK, "completing", values=values)
+
+    def _pace(self, stream: Any) -> None:
+        rate_hz = self.settings.target_rate_hz
+        period_s = 1 / rate_hz if rate_hz else self.health.received.period_s
+        stream.refresh = self._pacer.refresh(period_s, most=self.settings.refresh_objects)
+
+    def _save(self, stream: Any) -> str:
+        if not self.settings.save_path:
+            raise InputError("set save_path first")
+        stream.completer.save(self.settings.save_path)
+        return f"saved; load it with weights:={self.settings.save_path}"
+
+
+if __name__ == "__main__":
+    sys.exit(completion_node())

@@ -1,0 +1,101 @@
+"""The console scripts. They import ROS late, so that a missing package gets a message and no traceback."""
+
+import contextlib
+import logging
+import os
+import signal
+import sys
+import threading
+from importlib import import_module
+from typing import Any
+
+from pointtta_ros.errors import InputError
+
+EXIT_WITHIN_S = 4.0  # ros2 launch escalates after 5
+
+
+def completion_node() -> int:
+    return _run("completion", "CompletionNode")
+
+
+def registration_node() -> int:
+    return _run("registration", "RegistrationNode")
+
+
+def explain(error: Exception) -> str:
+    if not isinstance(error, ImportError):
+        return str(error)
+    package = (error.name or "").partition(".")[0]
+    if package == "rclpy" or package.endswith(("_msgs", "_srvs", "_interfaces")):
+        return f"{error} in {sys.executable}. Source ROS 2's setup.bash, and install its packages with rosdep."
+    return (
+        f"{error} in {sys.executable}. A node runs in the Python that built it: install the requirements in a venv "
+        "made with --system-site-packages, and build there with `python -m colcon build`."
+    )
+
+
+def _run(module: str, class_name: str) -> int:
+    stop = threading.Event()
+
+    def interrupt(*_: Any) -> None:
+        if not stop.is_set():  # a second interrupt must not break off the cleanup
+            stop.set()
+            raise KeyboardInterrupt
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, interrupt)
+    try:
+        return _spin(getattr(import_module(f"pointtta_ros.nodes.{module}"), class_name), stop)
+    except (ImportError, InputError) as error:
+        print(f"{module}_node: {explain(error)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 0
+
+
+def _spin(node_class: Any, stop: threading.Event) -> int:
+    import rclpy
+    from rclpy.executors import ExternalShutdownException, SingleThreadedExecutor
+    from rclpy.lifecycle import TransitionCallbackReturn
+    from rclpy.signals import SignalHandlerOptions
+
+    # rclpy's own handlers would shut the context down under a worker that is publishing.
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(rclpy.try_shutdown)
+        node = node_class()
+        cleanup.callback(_destroy, node, stop)
+        _send_logs_to(node)
+        if node.settings.autostart:
+            if node.trigger_configure() != TransitionCallbackReturn.SUCCESS:
+                return 1
+            node.trigger_activate()
+        executor = SingleThreadedExecutor()
+        executor.add_node(node)
+        with contextlib.suppress(ExternalShutdownException):
+            while not stop.is_set():
+                executor.spin_once()
+    return 0
+
+
+def _destroy(node: Any, stop: threading.Event) -> None:
+    # A kernel that is compiling cannot be interrupted, and holds nothing worth waiting for.
+    deadline = threading.Timer(EXIT_WITHIN_S, os._exit, [0 if stop.is_set() else 1])
+    deadline.daemon = True
+    stop.set()
+    deadline.start()
+    node.destroy_node()
+    deadline.cancel()
+
+
+def _send_logs_to(node: Any) -> None:
+    class ToRos(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if record.levelno >= logging.WARNING:
+                node.get_logger().warning(record.getMessage())
+            else:
+                node.get_logger().info(record.getMessage())
+
+    log = logging.getLogger("pointtta_ros")
+    log.setLevel(logging.INFO)
+    log.addHandler(ToRos())

@@ -1,0 +1,193 @@
+"""What both nodes share: the lifecycle, parameters, topics and the watchdog."""
+
+import gc
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from lifecycle_msgs.srv import ChangeState
+from rcl_interfaces.msg import SetParametersResult
+from rclpy.clock import Clock, ClockType
+from rclpy.impl.implementation_singleton import rclpy_implementation
+from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
+from rclpy.parameter import Parameter
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from std_srvs.srv import Trigger
+from tf2_msgs.msg import TFMessage
+
+from pointtta_ros.errors import InputError
+from pointtta_ros.nodes import parameters
+from pointtta_ros.nodes.conversion import message_class
+from pointtta_ros.nodes.health import ERROR, OK, STALE, WARN, Health, Status
+from pointtta_ros.nodes.inputs import Input
+from pointtta_ros.nodes.main import explain
+from pointtta_ros.nodes.worker import Worker
+from pointtta_ros.settings import NodeSettings
+
+SUCCESS, FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FAILURE
+WATCH_PERIOD_S = 0.1
+NO_CLOCK = "use_sim_time is on but /clock is silent; use `ros2 bag play --clock`"
+
+
+class StreamNode(LifecycleNode):
+    """Loads and warms up on configure, processes while active, and frees the GPU on cleanup."""
+
+    settings_class: ClassVar[type[NodeSettings]]
+
+    def __init__(self, name: str, **options: Any) -> None:
+        super().__init__(name, **options)
+        self.settings: Any = parameters.declare(self, self.settings_class)
+        self.health = Health(self)
+        self.worker = Worker(self, self.health, self.describe)
+        self._inputs: list[Input] = []
+        self._tf_subscriptions: list[Any] = []
+        self.add_on_set_parameters_callback(self._on_parameters)
+        self.add_trigger("~/reset", self._reset)
+        self.create_timer(WATCH_PERIOD_S, self._watch, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        self._refuse_invalid_transitions()
+
+    def load(self) -> tuple[Any, Any]:
+        """A new stream, and its torch device."""
+        raise NotImplementedError
+
+    def describe(self, stream: Any, frame: Any, took_s: float) -> Status:
+        """Called on the worker's thread after each frame."""
+        raise NotImplementedError
+
+    def add_trigger(self, name: str, job: Callable[[Any], str]) -> None:
+        """A service that runs `job(stream)` between frames, and answers with its text."""
+
+        def answer(_request: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+            try:
+                if (stream := self.worker.stream) is None:
+                    raise InputError("the node is not configured")
+                response.message, response.success = self.worker.call(lambda: job(stream)), True
+            except (InputError, OSError) as error:
+                response.message = str(error)
+            return response
+
+        self.create_service(Trigger, name, answer)
+
+    def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self.get_logger().info(", ".join(f"{name}={value!r}" for name, value in self.settings.as_dict().items()))
+        self.health.set(Status(WARN, "loading", "loading and warming up; the first run also compiles kernels"))
+        try:
+            stream = self.worker.call(self._load_and_warm_up)
+        except Exception as error:  # rclpy would swallow it without a word
+            if not isinstance(error, InputError | ImportError):
+                self.get_logger().error(traceback.format_exc())
+            self.health.set(Status(ERROR, "cannot start", explain(error)))
+            return FAILURE
+        self.worker.stream = stream
+        self.worker.publishers = {
+            topic: self.create_publisher(message_class(msgtype), topic, 100 if topic == "/tf" else 5)
+            for topic, msgtype in {**stream.outputs, "/tf": "tf2_msgs/msg/TFMessage"}.items()
+        }
+        latched = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        self._tf_subscriptions = [
+            self.create_subscription(TFMessage, "/tf", stream.on_tf, 100),
+            self.create_subscription(TFMessage, "/tf_static", lambda message: stream.on_tf(message, True), latched),
+        ]
+        self.health.set(Status(WARN, "inactive", "waiting to be activated"))
+        return SUCCESS
+
+    def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        assert self.worker.stream is not None
+        self._inputs = [
+            *(Input(self, topic, *each, depth=5) for topic, each in self.worker.stream.side_inputs.items()),
+            Input(self, "points", "sensor_msgs/msg/PointCloud2", self.worker.on_cloud),
+        ]
+        self.worker.last_arrival_s = time.monotonic()
+        self.health.set(Status(OK, "ready"))
+        self._watch()
+        self.get_logger().info(f"ready on {self.health.hardware}")
+        return SUCCESS
+
+    def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        while self._inputs:
+            self._inputs.pop().close()
+        self.worker.drain()
+        self.health.set(Status(WARN, "inactive", "waiting to be activated"))
+        return SUCCESS
+
+    def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
+        while self._tf_subscriptions:
+            self.destroy_subscription(self._tf_subscriptions.pop())
+        while self.worker.publishers:
+            self.destroy_publisher(self.worker.publishers.popitem()[1])
+        if self.worker.stream is not None:
+            self.worker.stream = None
+            self.worker.call(_free_memory)
+        self.health.set(Status(WARN, "unconfigured", "waiting to be configured"))
+        return SUCCESS
+
+    def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self.on_deactivate(state)
+        self.on_cleanup(state)
+        self.health.set(Status(STALE, "finalized", "the node was shut down"))
+        return SUCCESS
+
+    on_error = on_shutdown
+
+    def destroy_node(self) -> None:
+        self.worker.close()
+        self.health.close()
+        super().destroy_node()
+
+    def _load_and_warm_up(self) -> Any:
+        from pointtta_ros.learning.devices import describe
+
+        stream, device = self.load()
+        stream.warm_up()
+        self.health.hardware = describe(device)
+        gc.freeze()  # else each full collection walks all of torch, which costs a frame
+        return stream
+
+    def _reset(self, stream: Any) -> str:
+        stream.reset()
+        return "tracking and adaptation are reset"
+
+    def _on_parameters(self, requested: list[Parameter]) -> SetParametersResult:
+        stream = self.worker.stream
+        try:
+            settings = parameters.changed(self.settings, requested, running=stream is not None)
+            if stream is not None and settings != self.settings:
+                self.worker.call(lambda: stream.configure(settings))
+        except InputError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        self.settings = settings
+        return SetParametersResult(successful=True)
+
+    def _watch(self) -> None:
+        if not self._inputs:
+            return
+        *side_inputs, points = self._inputs
+        for each in side_inputs:
+            each.match("auto")
+        points.match(self.settings.reliability)
+        no_clock = self.get_parameter("use_sim_time").value and self.get_clock().now().nanoseconds == 0
+        self.health.note = NO_CLOCK if no_clock else ""
+        if time.monotonic() - self.worker.last_arrival_s > self.settings.stale_after_s:
+            self.health.set(Status(STALE, "no input", points.why_silent()))
+
+    def _refuse_invalid_transitions(self) -> None:
+        """rclpy raises out of `spin` when asked for a transition that the present state does not have."""
+        service = self._service_change_state
+        change_state = service.callback
+
+        def guarded(request: ChangeState.Request, response: ChangeState.Response) -> ChangeState.Response:
+            try:
+                return change_state(request, response)
+            except rclpy_implementation.RCLError:
+                return ChangeState.Response(success=False)
+
+        service.callback = guarded
+
+
+def _free_memory() -> None:
+    import torch
+
+    gc.unfreeze()
+    gc.collect()
+    torch.cuda.empty_cache()
