@@ -1,0 +1,41 @@
+"""Settings written out for people: a table for the docs, and a commented parameter file."""
+
+import json
+import textwrap
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pointtta_ros.settings.base import Settings, Spec
+
+
+def groups(cls: type[Settings]) -> Iterator[tuple[type[Settings], dict[str, Spec]]]:
+    """Each class that `cls` inherits settings from, most specific first, with the settings that it defines."""
+    for group in cls.__mro__:
+        if not issubclass(group, Settings):
+            continue
+        inherited = {name for base in group.__bases__ if issubclass(base, Settings) for name in base.specs()}
+        if own := {name: cls.specs()[name] for name in group.specs() if name not in inherited}:
+            yield group, own
+
+
+def markdown_table(specs: Mapping[str, Spec]) -> str:
+    rows = [["Setting", "Default", "Allowed", "Live", "Meaning"], ["---"] * 5]
+    for name, spec in specs.items():
+        default = "" if spec.default in ("", ()) else f"`{_yaml(spec.default).strip(chr(34))}`"
+        rows.append([f"`{name}`", default, spec.allowed, "yes" * spec.live, spec.help.replace("|", "\\|")])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def parameter_file(cls: type[Settings], heading: str) -> str:
+    lines = [f"# {line}" for line in heading.splitlines()] + ["/**:", "  ros__parameters:"]
+    for _, specs in groups(cls):
+        for name, spec in specs.items():
+            comment = f"{spec.help} ({spec.allowed})" if spec.allowed else spec.help
+            lines += textwrap.wrap(comment, 120, initial_indent="    # ", subsequent_indent="    # ")
+            lines.append(f"    {name}: {_yaml(spec.default)}")
+        lines.append("")
+    return "\n".join(lines)
+
+
+def _yaml(value: Any) -> str:
+    return json.dumps("" if value == () else value)  # ROS cannot read an empty list

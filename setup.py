@@ -1,0 +1,62 @@
+from glob import glob
+from pathlib import Path
+from xml.etree import ElementTree
+
+from setuptools import find_packages, setup
+
+manifest = ElementTree.parse("package.xml")
+name = manifest.findtext("name")
+
+setup(
+    name=name,
+    version=manifest.findtext("version"),
+    description=manifest.findtext("description"),
+    long_description=Path("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license=manifest.findtext("license"),
+    python_requires=">=3.10",
+    packages=find_packages(include=[name, f"{name}.*"]),
+    package_data={name: ["py.typed", "weights/*"], "": ["*.html", "*.css", "*.js", "*.j2"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{name}"]),
+        (f"share/{name}", ["package.xml"]),
+        (f"share/{name}/launch", glob("launch/*.launch.py")),
+        (f"share/{name}/config", glob("config/*")),
+    ],
+    install_requires=[
+        "h5py>=3.6",
+        "matplotlib>=3.5",
+        "mcap>=1.1",
+        "nibabel>=5",
+        "numba>=0.57",
+        "numpy>=1.21",
+        "open3d>=0.18",
+        "pillow>=10.1",
+        "platformdirs>=3",
+        "plotly>=5.15",
+        "pypcd4>=1.1",
+        "pyyaml>=5.4",
+        "rich>=13",
+        "rosbags>=0.11",
+        "safetensors>=0.4",
+        "scikit-image>=0.19",
+        "scipy>=1.8",
+        "threadpoolctl>=3",
+        "torch>=2.2",
+        "transforms3d>=0.4.2",
+        "vtk>=9.2",
+        "zstandard>=0.20",
+    ],
+    extras_require={
+        "test": ["hypothesis", "psutil", "pytest>=7", "pytest-xdist", "triton; sys_platform == 'linux'"],
+        "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
+    },
+    entry_points={
+        "console_scripts": [
+            f"pointtta = {name}.cli.main:main",
+            f"completion_node = {name}.nodes.main:completion_node",
+            f"registration_node = {name}.nodes.main:registration_node",
+            f"demo_node = {name}.nodes.main:demo_node",
+        ]
+    },
+)
