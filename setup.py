@@ -34,6 +34,7 @@ setup(
         "pillow>=10.1",
         "platformdirs>=3",
         "plotly>=5.15",
+        "psutil>=5.8",
         "pypcd4>=1.1",
         "pyyaml>=5.4",
         "rich>=13",
@@ -48,7 +49,7 @@ setup(
         "zstandard>=0.20",
     ],
     extras_require={
-        "test": ["hypothesis", "psutil", "pytest>=7", "pytest-xdist", "triton; sys_platform == 'linux'"],
+        "test": ["hypothesis", "pytest>=7", "pytest-xdist", "triton; sys_platform == 'linux'"],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
     },
     entry_points={

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from pointtta_ros.errors import InputError
-from pointtta_ros.io.messages import frame_id, stamp_ns
+from pointtta_ros.io.messages import Outgoing, frame_id, stamp_ns
 
+POINT_CLOUD = "sensor_msgs/msg/PointCloud2"
 MAX_POINTS = 10_000_000
 
 _TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8", 9: "i8", 10: "u8", 11: "u1"}
@@ -78,6 +79,10 @@ def _column(message: Any, name: str) -> np.ndarray:
     if len(data) < needed:
         raise InputError(f"the cloud is truncated: its layout needs {needed:,} bytes and it has {len(data):,}")
     return np.ndarray((message.height, message.width), dtype, data, described.offset, (row_step, message.point_step))
+
+
+def cloud_message(topic: str, head: dict[str, Any], points: np.ndarray, **columns: np.ndarray) -> Outgoing:
+    return Outgoing(topic, POINT_CLOUD, {"header": head, **encode(points, **columns)})
 
 
 def encode(points: np.ndarray, **columns: np.ndarray) -> dict[str, Any]:

@@ -46,11 +46,14 @@ def _node_sections(tree: dict, prefix: str) -> dict[str, dict]:
             sections[prefix] = value
         elif isinstance(value, dict):
             sections |= _node_sections(value, f"{prefix}/{key}")
+    if sections and (strays := [key for key, value in tree.items() if not isinstance(value, dict)]):
+        raise InputError(f"{strays[0]} stands outside a node's ros__parameters; check its indentation")
     return sections
 
 
 def _for_node(sections: dict[str, dict], node_name: str) -> dict[str, Any]:
-    chosen = [values for key, values in sections.items() if key.rpartition("/")[2] in ("**", "*", node_name)]
+    names = ("**", "*", node_name)  # a node's own section wins
+    chosen = [values for name in names for key, values in sections.items() if key.rpartition("/")[2] == name]
     if not chosen and len(sections) > 1:
         raise InputError(f"it has sections for {len(sections)} nodes, and none for {node_name or '/**'}")
     return {name: value for values in chosen or sections.values() for name, value in values.items()}

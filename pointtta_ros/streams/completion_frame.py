@@ -8,7 +8,7 @@ import numpy as np
 
 from pointtta_ros.completion.results import CompletedObject
 from pointtta_ros.io.messages import Outgoing, header, pose, xyz
-from pointtta_ros.io.pointcloud2 import Cloud, encode
+from pointtta_ros.io.pointcloud2 import Cloud, cloud_message
 from pointtta_ros.streams.markers import CUBE, Markers, colour_of
 
 OUTPUTS = {
@@ -46,7 +46,7 @@ class CompletionFrame:
         head, outgoing = header(self.cloud.frame_id, self.cloud.stamp_ns), []
         if "completed" in topics:
             points, columns = self.columns()
-            outgoing.append(Outgoing("completed", OUTPUTS["completed"], {"header": head, **encode(points, **columns)}))
+            outgoing.append(cloud_message("completed", head, points, **columns))
         if "objects" in topics:
             detections = [self._detection(each, head) for each in self.objects]
             outgoing.append(Outgoing("objects", OUTPUTS["objects"], {"header": head, "detections": detections}))
