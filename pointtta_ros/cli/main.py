@@ -27,6 +27,8 @@ INTERRUPTED = 130
 class Parser(argparse.ArgumentParser):
     """Reports a mistake in one line, and suggests the flag that was meant."""
 
+    words: Sequence[str] = ()  # what will be parsed, for a command whose flags depend on it
+
     def error(self, message: str) -> NoReturn:
         if message.startswith("unrecognized arguments: -"):
             close = difflib.get_close_matches(message.split()[2].split("=")[0], self._option_string_actions, n=1)
@@ -43,8 +45,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             _overview().parse_args(words or ["--help"])
         module = import_module(f"pointtta_ros.cli.{words[0]}")
         parser = Parser(prog=f"pointtta {words[0]}", description=module.__doc__, allow_abbrev=False)
+        parser.words = words[1:]
         module.add_arguments(parser)
-        return module.run(parser.parse_args(words[1:]))
+        return module.run(parser.parse_args(parser.words))
     except (InputError, OSError) as error:
         print(f"pointtta: {error}", file=sys.stderr)
         return BAD_INPUT

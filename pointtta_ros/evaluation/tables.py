@@ -1,5 +1,8 @@
 """What every evaluation returns."""
 
+import math
+import numbers
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +15,33 @@ class Table:
     rows: list[dict[str, Any]]
     note: str = ""  # how the figures were made, in a sentence
     detail: bool = False  # one row a case or frame: saved, but neither printed nor held to thresholds
+    plot_against: str = ""  # the column along which the report draws the others
 
     @property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(name for row in self.rows for name in row))
+
+    def grid(self, compared: Sequence[str] = ()) -> list[list[Any]]:
+        """The header and the rows. A few long rows are turned into columns, which puts settings side by side."""
+        columns = self.columns
+        if len(self.rows) > 6 or len(columns) < 2 * len(self.rows) + 5:
+            return [columns, *([row.get(name) for name in columns] for row in self.rows)]
+        keys = [
+            name for name in columns if name in compared or all(isinstance(row.get(name), str) for row in self.rows)
+        ]
+        labels = [
+            ", ".join(f"{name}={row[name]}" if name in compared else row[name] for name in keys) for row in self.rows
+        ]
+        return [["", *labels], *([name, *(row.get(name) for row in self.rows)] for name in columns if name not in keys)]
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
+def as_text(value: Any) -> str:
+    if value is None or (is_number(value) and math.isnan(value)):
+        return "-"
+    if not is_number(value) or isinstance(value, numbers.Integral):
+        return str(value)
+    return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.2f}" if abs(value) >= 1 else f"{value:.3g}"

@@ -81,10 +81,23 @@ def write_cloud(path: str | os.PathLike, points: np.ndarray, fields: Mapping[str
                 partial, np.column_stack([points, *named.values()]), formats, separator, header=header, comments=""
             )
         else:
-            _write_open3d(partial, points.astype(np.float32 if near_origin else np.float64), columns)
+            write = _write_pcd if suffix == ".pcd" else _write_ply
+            stored = {name: values.astype(_stored_type(values)) for name, values in columns.items()}
+            write(partial, points.astype(np.float32 if near_origin else np.float64), stored)
 
 
-def _write_open3d(path: Path, points: np.ndarray, columns: dict[str, np.ndarray]) -> None:
+def _stored_type(values: np.ndarray) -> type:
+    return np.float32 if values.dtype.kind == "f" else np.uint8 if values.dtype in (bool, np.uint8) else np.int32
+
+
+def _write_pcd(path: Path, points: np.ndarray, columns: dict[str, np.ndarray]) -> None:
+    from pypcd4 import Encoding, PointCloud
+
+    arrays = [*points.T, *columns.values()]
+    PointCloud.from_points(arrays, (*XYZ, *columns), [each.dtype for each in arrays]).save(path, Encoding.BINARY)
+
+
+def _write_ply(path: Path, points: np.ndarray, columns: dict[str, np.ndarray]) -> None:
     import open3d
 
     if not len(points):
@@ -92,10 +105,9 @@ def _write_open3d(path: Path, points: np.ndarray, columns: dict[str, np.ndarray]
     cloud = open3d.t.geometry.PointCloud(open3d.core.Tensor(np.ascontiguousarray(points)))
     if all(name in columns for name in NORMAL):
         normals = np.column_stack([columns.pop(name) for name in NORMAL])
-        cloud.point["normals"] = open3d.core.Tensor(normals.astype(np.float32))
+        cloud.point["normals"] = open3d.core.Tensor(normals)
     for name, values in columns.items():
-        kind = np.float32 if values.dtype.kind == "f" else np.uint8 if values.dtype in (bool, np.uint8) else np.int32
-        cloud.point[name] = open3d.core.Tensor(values.astype(kind).reshape(-1, 1))
+        cloud.point[name] = open3d.core.Tensor(values.reshape(-1, 1))
     with open3d_failures():
         if not open3d.t.io.write_point_cloud(str(path), cloud):
             raise InputError("Open3D could not write it")

@@ -27,7 +27,7 @@ __all__ = ["MESH_SUFFIXES", "Mesh", "read_mesh", "read_organ", "write_mesh"]
 
 VTK_SUFFIXES = (".vtk", ".vtp", ".vtu")
 MESH_SUFFIXES = (".stl", ".obj", ".ply", ".off", ".glb", ".gltf", *VTK_SUFFIXES, *MASK_SUFFIXES)
-WRITABLE_MESH_SUFFIXES = (".ply", ".stl", ".obj", ".off", ".glb")
+WRITABLE_MESH_SUFFIXES = (".ply", ".stl", ".obj", ".off")
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +92,9 @@ def _read_open3d(path: Path, suffix: str) -> tuple[np.ndarray, np.ndarray, str]:
         source = checked_ply(path)
     else:
         is_text = suffix in (".obj", ".off") or (suffix == ".stl" and _is_text_stl(path))
-        source = tidied(path, is_text, "solid" if suffix == ".stl" else "")
+        source = tidied(
+            path, is_text, "solid" if suffix == ".stl" else "", str.upper if suffix == ".off" else str.lower
+        )
     with source as plain, open3d_failures():
         if suffix in (".ply", ".off"):
             mesh = open3d.io.read_triangle_mesh(str(plain))

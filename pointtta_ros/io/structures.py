@@ -62,10 +62,10 @@ def _read_file(path: str | os.PathLike, organ: Mesh) -> list[Structure]:
         elif not found:
             points = _markups(file) if suffix == ".json" else _landmark_table(file, suffix == ".fcsv", organ)
             found = [Structure(name or f"{stem}_{row}", point[None]) for row, (name, point) in enumerate(points, 1)]
-        return _near(found, organ, whole_body=suffix in MASK_SUFFIXES)
+        return near_organ(found, organ, whole_body=suffix in MASK_SUFFIXES)
 
 
-def _near(found: list[Structure], organ: Mesh, whole_body: bool) -> list[Structure]:
+def near_organ(found: list[Structure], organ: Mesh, whole_body: bool = False) -> list[Structure]:
     """Other units or axes would put a target in the wrong place without a sign, so what lies far off is refused."""
     reach_m = REACH * organ.extent_m
     low, high = organ.vertices.min(axis=0) - reach_m, organ.vertices.max(axis=0) + reach_m

@@ -95,7 +95,8 @@ def read_table(path: Path, known_names: Collection[str]) -> TextTable:
     rows = list(_cells((line for _, line in body[:SAMPLE_LINES]), separator))
     if above and not header and len(above[-1][1]) == len(rows[0]) > 3 and not above[-1][0].startswith(COMMENT):
         raise InputError(f"the header {above[-1][0][:80]!r} names none of the columns {', '.join(known_names)}")
-    if header and separator == "," and any(rows[0][len(header) :]):
+    # Slicer's header is a comment, and leaves columns out.
+    if header and not header_line.startswith("#") and separator == "," and any(rows[0][len(header) :]):
         raise InputError(f"line {body[0][0]} has more columns than the header; write decimals with a point")
     numbers = "".join(cell for row in rows for cell in row if NUMBER.fullmatch(cell.strip()))
     decimal_comma = "," in numbers and "." not in numbers

@@ -1,0 +1,63 @@
+"""Completes the hidden side of every object in a cloud file, a folder of them, or a bag."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pointtta_ros.cli.replaying import add_input_and_output, run_job
+from pointtta_ros.evaluation.outputs import Job
+from pointtta_ros.evaluation.replay_settings import CompletionReplaySettings
+from pointtta_ros.evaluation.views import View, completion_view
+from pointtta_ros.io.clouds import CLOUD_SUFFIXES, write_cloud
+from pointtta_ros.settings import add_flags, from_flags
+
+if TYPE_CHECKING:
+    from pointtta_ros.streams.completion_frame import CompletionFrame
+
+
+class CompletionJob(Job):
+    name = "completion"
+    shape_suffixes = CLOUD_SUFFIXES
+
+    def write_shape(self, path: Path, frame: "CompletionFrame", metres_per_unit: float) -> bool:
+        points, columns = frame.columns()
+        if len(points):
+            write_cloud(path, points / metres_per_unit, columns)
+        return bool(len(points))
+
+    def record(self, frame: "CompletionFrame") -> dict[str, Any]:
+        objects = [
+            {
+                "id": each.id,
+                "box": each.box,
+                "T_scan_object": each.T_scan_object,
+                "score": each.score,
+                "measured_points": len(each.scan_rows),
+            }
+            for each in frame.objects
+        ]
+        return {"frame_id": frame.cloud.frame_id, "objects": objects}
+
+    def view(self, title: str, frame: "CompletionFrame") -> View:
+        return completion_view(title, frame)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_input_and_output(parser, "The points: .ply, .pcd, .csv, .xyz, .npy or .bin. The boxes: .json.")
+    add_flags(parser, CompletionReplaySettings)
+
+
+def run(args: argparse.Namespace) -> int:
+    settings = from_flags(CompletionReplaySettings, args, "completion")
+
+    def make_stream() -> Any:
+        from pointtta_ros.streams.completion import CompletionStream
+
+        return CompletionStream(settings)
+
+    return run_job(args, CompletionJob(), settings, make_stream, _describe, [settings.weights])
+
+
+def _describe(frame: "CompletionFrame") -> str:
+    count, inferred = len(frame.objects), sum(int(each.inferred.sum()) for each in frame.objects)
+    return f"{count} object{'s' * (count != 1)}, {inferred:,} inferred points"

@@ -1,0 +1,90 @@
+"""Registers an organ's mesh to the surface in a cloud file, a folder of them, or a bag."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from transforms3d.quaternions import mat2quat
+
+from pointtta_ros.cli.replaying import add_input_and_output, run_job
+from pointtta_ros.evaluation.outputs import Job
+from pointtta_ros.evaluation.replay_settings import RegistrationReplaySettings
+from pointtta_ros.evaluation.views import View, registration_view
+from pointtta_ros.io.clouds import CLOUD_SUFFIXES, write_cloud
+from pointtta_ros.io.meshes import WRITABLE_MESH_SUFFIXES, write_mesh
+from pointtta_ros.settings import add_flags, from_flags
+
+if TYPE_CHECKING:
+    from pointtta_ros.streams.registration_frame import RegistrationFrame
+
+
+class RegistrationJob(Job):
+    name = "registration"
+    shape_suffixes = tuple(dict.fromkeys([*WRITABLE_MESH_SUFFIXES, *CLOUD_SUFFIXES]))
+    csv_columns = ("x_m", "y_m", "z_m", "qw", "qx", "qy", "qz", "scale", "expected_error_m")
+
+    def write_shape(self, path: Path, frame: "RegistrationFrame", metres_per_unit: float) -> bool:
+        organ = frame.anatomy.organ
+        vertices = frame.apply(organ.vertices) / metres_per_unit
+        if path.suffix.lower() in WRITABLE_MESH_SUFFIXES:
+            write_mesh(path, vertices, organ.faces)
+        else:
+            write_cloud(path, vertices, {"expected_error": frame.uncertainty_m(organ.vertices) / metres_per_unit})
+        return True
+
+    def record(self, frame: "RegistrationFrame") -> dict[str, Any]:
+        fit = frame.fit
+        record = {"frame_id": frame.cloud.frame_id, "accepted": fit.accepted}
+        if not fit.accepted:  # under another name, so that no script takes it for a pose
+            return record | {"best_guess_T_scan_model": fit.T_scan_model}
+        return record | {
+            "T_scan_model": fit.T_scan_model,
+            "scale": fit.scale,
+            "expected_error_m": fit.expected_error_m,
+            "covariance": fit.covariance,
+            "elastic_expected_error_m": frame.deformation and frame.deformation.expected_error_m,
+            "targets": [
+                {"name": each.part.name, "position_m": each.position, "expected_error_m": each.expected_error_m}
+                for each in frame.targets
+            ],
+        }
+
+    def csv_row(self, frame: "RegistrationFrame") -> dict[str, Any]:
+        fit, T = frame.fit, frame.fit.T_rigid
+        return dict(
+            zip(self.csv_columns, [*T[:3, 3], *mat2quat(T[:3, :3]), fit.scale, fit.expected_error_m], strict=True)
+        )
+
+    def view(self, title: str, frame: "RegistrationFrame") -> View:
+        return registration_view(title, frame)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("mesh", metavar="MESH", help="The organ: STL, OBJ, PLY, VTK, VTP, GLB or a NIfTI mask.")
+    add_input_and_output(
+        parser, "Poses and targets: .json. Poses: .csv. The organ in place: .ply, .stl or .obj, or as a cloud."
+    )
+    add_flags(parser, RegistrationReplaySettings, skip=("mesh",))
+
+
+def run(args: argparse.Namespace) -> int:
+    settings = from_flags(RegistrationReplaySettings, args, "registration")
+
+    def make_stream() -> Any:
+        from pointtta_ros.streams.registration import RegistrationStream
+
+        return RegistrationStream(settings)
+
+    return run_job(args, RegistrationJob(), settings, make_stream, _describe, [settings.mesh, *settings.structures])
+
+
+def _describe(frame: "RegistrationFrame") -> str:
+    fit = frame.fit
+    lines = [f"accepted, expected error {fit.expected_error_m * 1000:.1f} mm; T_scan_model in metres:"]
+    lines += ["  " + " ".join(f"{value:10.6f}" for value in row) for row in fit.T_scan_model]
+    lines += [
+        f"  {each.part.name}: at {np.round(each.position, 4).tolist()} m, expected error {each.expected_error_m * 1000:.1f} mm"
+        for each in frame.targets
+    ]
+    return "\n".join(lines)

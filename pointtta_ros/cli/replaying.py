@@ -1,0 +1,73 @@
+"""What `complete` and `register` share: input, outputs, and the run from one to the other."""
+
+import argparse
+import contextlib
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from pointtta_ros.evaluation.outputs import Job, Output, check_targets
+from pointtta_ros.evaluation.replay import Step, replay
+from pointtta_ros.evaluation.sources import open_source
+from pointtta_ros.io.units import METRES_PER
+
+NO_RESULT = 1
+
+log = logging.getLogger(__name__)
+
+
+def add_input_and_output(parser: argparse.ArgumentParser, formats: str) -> None:
+    parser.add_argument("input", type=Path, metavar="INPUT", help="A cloud file, a folder of them, or a bag.")
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        action="append",
+        required=True,
+        help=f"{formats} A picture: .png. A bag: .mcap, .db3 or .bag. With no ending: a bag for a bag, "
+        "a folder for files. May be given several times.",
+    )
+    parser.add_argument("--overwrite", action="store_true", help="Replace outputs that exist.")
+
+
+def run_job(
+    args: argparse.Namespace,
+    job: Job,
+    settings: Any,
+    make_stream: Callable[[], Any],
+    describe: Callable[[Any], str],
+    other_inputs: Iterable[str] = (),
+) -> int:
+    states: Counter[str] = Counter()
+    refusals: Counter[str] = Counter()
+    examples: dict[str, str] = {}
+    with open_source(args.input, settings) as source, contextlib.ExitStack() as stack:
+        outputs = [stack.enter_context(Output(path, job, source)) for path in args.output]
+        inputs = [*source.files, *(Path(each).expanduser() for each in (*other_inputs, args.config) if each)]
+        check_targets([path for output in outputs for path in output.targets()], inputs, args.overwrite)
+        stream = make_stream()
+
+        def consume(step: Step) -> None:
+            for output in outputs:
+                output.write(step, stream, METRES_PER[settings.cloud_units])
+            states[step.state] += 1
+            if step.state == "refused":
+                code = step.reason.partition(":")[0]
+                refusals[code] += 1
+                examples.setdefault(code, step.reason)
+            elif step.frame is not None and (not source.is_sequence or len(source.indices) == 1):
+                print(f"{step.arrival.name or source.path.name}: {describe(step.frame)}")
+
+        try:
+            replay(source, stream, consume)
+        finally:
+            if len(source.indices) > 1 and states:
+                print(f"{states.total()} clouds: " + ", ".join(f"{count} {state}" for state, count in states.items()))
+            for code, count in refusals.most_common():
+                log.warning("refused%s: %s", f" {count} clouds, the first as" * (count > 1), examples[code])
+            for output in outputs if states["ok"] or states["refused"] else ():
+                more = f" and {output.written - 1} more" if output.is_numbered else ""
+                print(f"wrote {output.path}{more}" if output.written else f"nothing to write to {output.path}")
+    return 0 if states["ok"] and all(output.written for output in outputs) else NO_RESULT

@@ -1,0 +1,165 @@
+"""Writing a replay's frames in the format that each output's name says."""
+
+import contextlib
+import re
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pointtta_ros.errors import InputError
+from pointtta_ros.evaluation.replay import Step
+from pointtta_ros.evaluation.result_files import CsvWriter, JsonWriter
+from pointtta_ros.evaluation.sources import BagSource, Source
+from pointtta_ros.evaluation.views import View
+from pointtta_ros.io.bag_reader import BAG_SUFFIXES, CLOUD_TYPE, storage_files
+from pointtta_ros.io.bag_writer import BagWriter
+from pointtta_ros.io.clouds import CLOUD_SUFFIXES
+from pointtta_ros.io.files import suffix_of
+from pointtta_ros.io.messages import Outgoing, header
+from pointtta_ros.io.pointcloud2 import encode
+
+if TYPE_CHECKING:
+    from pointtta_ros.streams.stream import Stream
+
+DIAGNOSTIC_LEVELS = {"ok": 0, "refused": 1, "skipped": 1}
+
+
+class Job(ABC):
+    """How one job's frames become files."""
+
+    name: str
+    shape_suffixes: tuple[str, ...]  # of the formats that `write_shape` takes
+    csv_columns: tuple[str, ...] = ()  # of `csv_row`, where a .csv is a table of frames and no cloud
+
+    @abstractmethod
+    def write_shape(self, path: Path, frame: Any, metres_per_unit: float) -> bool:
+        """False if the frame has nothing to write."""
+
+    @abstractmethod
+    def record(self, frame: Any) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def view(self, title: str, frame: Any) -> View: ...
+
+    def csv_row(self, frame: Any) -> dict[str, Any]:
+        return {}
+
+
+def check_targets(targets: Iterable[Path], inputs: Iterable[Path], overwrite: bool) -> None:
+    """Refuses before any work is done. Inputs are never replaced, nor is a folder that holds more than a bag."""
+    protected, seen = [each.resolve() for each in inputs], set()
+    for target in targets:
+        if target.resolve() in seen:
+            raise InputError(f"two outputs would be written to {target}")
+        seen.add(target.resolve())
+        if not (target.exists() or target.is_symlink()):
+            parent = next(each for each in target.absolute().parents if each.exists())
+            if not parent.is_dir():
+                raise InputError(f"cannot write {target}: {parent} is not a folder")
+            continue
+        if any(target.resolve() in (each, *each.parents) for each in protected):
+            raise InputError(f"{target} is, or holds, an input; choose another output")
+        contents = list(target.iterdir()) if target.is_dir() else []
+        is_bag = (target / "metadata.yaml").exists()
+        own = {"metadata.yaml", *(each.name for each in storage_files(target) if is_bag or each.stem == target.name)}
+        if others := [each for each in contents if each.name not in own]:
+            raise InputError(f"{target} holds {others[0].name}, so it is no bag to replace; choose another output")
+        if not overwrite and (contents or not target.is_dir()):
+            raise InputError(f"{target} exists; choose another output, or add --overwrite")
+
+
+class Output(contextlib.AbstractContextManager):
+    """One output. Nothing on disk changes before the first cloud has gone through."""
+
+    def __init__(self, path: Path, job: Job, source: Source) -> None:
+        self.path, self._job, self._source = path.expanduser(), job, source
+        self.written = 0
+        self._stack = contextlib.ExitStack()
+        self._write: Callable[[Step], None] | None = None
+        self._early: list[Step] = []
+        known = (*BAG_SUFFIXES, ".json", ".png", ".jpg", *job.shape_suffixes, *[".csv"] * bool(job.csv_columns))
+        self._suffix = suffix_of(self.path, known)
+        if not self._suffix and re.fullmatch(r"\.[A-Za-z]\w{0,4}", self.path.suffix) and not self.path.is_dir():
+            raise InputError(f"cannot write {path}: the name must end in one of {' '.join(known)}, or name a folder")
+        self._is_bag = self._suffix in BAG_SUFFIXES or (not self._suffix and isinstance(source, BagSource))
+        is_table = self._suffix == ".json" or (self._suffix == ".csv" and bool(job.csv_columns))
+        self._is_one_file = self._is_bag or is_table
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether later frames went to files beside `path`."""
+        return bool(self._suffix) and not self._is_one_file and self.written > 1
+
+    def targets(self) -> Sequence[Path]:
+        return [self.path] if self._is_one_file else [self._frame_path(index) for index in self._source.indices]
+
+    def write(self, step: Step, stream: "Stream", metres_per_unit: float) -> None:
+        if not self._is_one_file:
+            self.written += self._write_frame_file(step, metres_per_unit)
+            return
+        if self._write is None and step.frame is None:
+            self._early.append(step.without_cloud())
+            return
+        self._write = self._write or self._open(stream)
+        for each in [*self._early, step]:
+            self._write(each)
+            self.written += 1
+        self._early.clear()
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def _frame_path(self, index: int) -> Path:
+        if not self._suffix:
+            file = self._source.files[index]
+            stem = file.name[: -len(suffix_of(file, CLOUD_SUFFIXES)) or None]
+            return self.path / (
+                stem + (".pcd" if file.suffix.lower() == ".pcd" and not self._job.csv_columns else ".ply")
+            )
+        if index == self._source.indices[0]:
+            return self.path
+        return self.path.with_name(f"{self.path.name[: -len(self._suffix)]}_{index:06d}{self._suffix}")
+
+    def _write_frame_file(self, step: Step, metres_per_unit: float) -> bool:
+        path = self._frame_path(step.arrival.index)
+        if step.frame is not None and self._suffix in (".png", ".jpg"):
+            from pointtta_ros.evaluation.pictures import both_sides, save_picture
+
+            title = step.arrival.name or f"frame {step.arrival.index}"
+            save_picture(path, both_sides(self._job.view(title + " (refused)" * bool(step.reason), step.frame)))
+            return True
+        written = step.state == "ok" and self._job.write_shape(path, step.frame, metres_per_unit)
+        if step.frame is not None and not written:  # an earlier run's file would pass for this one's result
+            path.unlink(missing_ok=True)
+        return written
+
+    def _open(self, stream: "Stream") -> Callable[[Step], None]:
+        if self.path.is_dir() and not self.path.is_symlink():
+            shutil.rmtree(self.path)
+        self.path.unlink(missing_ok=True)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        job, source = self._job, self._source
+        if self._is_bag:
+            # The input's storage is the one that the user's ROS is known to play.
+            bag = self._stack.enter_context(BagWriter(self.path, ".db3" if ".db3" in source.files[0].name else ".mcap"))
+            return lambda step: self._write_messages(bag, step, stream)
+        if self._suffix == ".json":
+            head = {"job": job.name, "input": str(source.path), "settings": stream.settings.as_dict()}
+            records = self._stack.enter_context(JsonWriter(self.path, head, "frames"))
+            return lambda step: records.write(step.row() | (job.record(step.frame) if step.frame else {}))
+        names = ["frame", "stamp_ns" if isinstance(source, BagSource) else "file", "state", "reason", *job.csv_columns]
+        table = self._stack.enter_context(CsvWriter(self.path, names))
+        return lambda step: table.write(step.row() | (job.csv_row(step.frame) if step.state == "ok" else {}))
+
+    def _write_messages(self, bag: BagWriter, step: Step, stream: "Stream") -> None:
+        messages = stream.messages(step.frame) if step.frame else []
+        if step.frame and not isinstance(self._source, BagSource):  # there is no input bag to play beside it
+            cloud = step.frame.cloud
+            scan = {"header": header(cloud.frame_id, cloud.stamp_ns), **encode(cloud.points)}
+            messages.insert(0, Outgoing("points", CLOUD_TYPE, scan))
+        status = {"level": DIAGNOSTIC_LEVELS[step.state], "name": self._job.name, "message": step.reason or "ok"}
+        diagnostics = {"header": header("", step.arrival.time_ns), "status": [status]}
+        for message in [*messages, Outgoing("/diagnostics", "diagnostic_msgs/msg/DiagnosticArray", diagnostics)]:
+            bag.write(message, step.arrival.time_ns)

@@ -1,0 +1,82 @@
+import json
+
+import nibabel
+import numpy as np
+import pytest
+from helpers.surfaces import binary_stl, ellipsoid, saved
+
+from pointtta_ros.errors import InputError
+from pointtta_ros.io.meshes import read_organ
+from pointtta_ros.io.structures import read_structures
+
+VERTICES, FACES = ellipsoid(centre=(200, -240, 300))
+PLACES_M = np.array([[0.2105, -0.25, 0.3], [0.18, -0.22, 0.31]])
+FCSV = (
+    "# Markups fiducial file version = 4.11\n# CoordinateSystem = {}\n"
+    "# columns = id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID\n"
+    "1,{},300,0,0,0,1,1,1,0,tumour,,,2,0\n2,{},310,0,0,0,1,1,1,0,vein,,,2,0\n"
+)
+
+
+def markups(space, units, positions):
+    points = [{"label": name, "position": each} for name, each in zip(("tumour", "vein"), positions, strict=True)]
+    points.append({"label": "later", "position": [0, 0, 0], "positionStatus": "undefined"})
+    return json.dumps({"markups": [{"coordinateSystem": space, "coordinateUnits": units, "controlPoints": points}]})
+
+
+LANDMARKS = {
+    "lps.mrk.json": markups("LPS", "mm", (PLACES_M * 1000).tolist()),
+    "ras.mrk.json": markups("RAS", ["um", "UCUM", "micrometer"], (PLACES_M * (-1e6, -1e6, 1e6)).tolist()),
+    "lps.fcsv": FCSV.format("LPS", "210.5,-250", "180,-220"),
+    "old.fcsv": FCSV.format("0", "-210.5,250", "-180,220").replace("\n", "\r\n"),
+    "slicer.csv": "label,r,a,s,defined\ntumour,-210.5,250,300,1\nvein,-180,220,310,1\n",
+    "sheet.csv": "\ufeffPatient 7\n\nName;X (cm);Y (cm);Z (cm)\ntumour;21,05;-25;30\n;;;\nvein;18;-22;31\n",
+    "bare.txt": "tumour 210.5 -250 300\nvein 180 -220 310\n",
+}
+
+
+@pytest.fixture
+def organ(tmp_path):
+    return read_organ(saved(tmp_path / "organ.stl", binary_stl(VERTICES, FACES)))
+
+
+@pytest.mark.parametrize("name", LANDMARKS)
+def test_landmarks_land_in_the_model_frame(tmp_path, organ, name):
+    found = read_structures([saved(tmp_path / name, LANDMARKS[name])], organ)
+    assert [each.name for each in found] == ["tumour", "vein"]
+    np.testing.assert_allclose([each.centre for each in found], PLACES_M)
+
+
+def test_undeclared_files_share_the_axes_of_an_ras_organ(tmp_path):
+    organ = read_organ(saved(tmp_path / "organ.stl", binary_stl(VERTICES * (-1, -1, 1), FACES, b"SPACE=RAS")))
+    mesh = saved(tmp_path / "tumour.stl", binary_stl(*ellipsoid((9, 9, 9), (-210.5, 250, 300))))
+    table = saved(tmp_path / "points.csv", "x,y,z,name\n-210.5,250,300,tumour\n")
+    found = read_structures([mesh, table], organ)
+    assert [each.name for each in found] == ["tumour", "tumour_2"]
+    np.testing.assert_allclose([each.centre for each in found], PLACES_M[[0, 0]], atol=1e-4)
+
+
+def test_each_label_of_a_mask_is_a_structure_however_thin(tmp_path, organ):
+    voxels = np.zeros((40, 40, 40), np.uint8)
+    voxels[8:13, 8:13, 8:13], voxels[20, 20, 5:36] = 1, 4
+    T_ras_index = np.array([[1, 0, 0, -220.0], [0, 1, 0, 230], [0, 0, 1, 280], [0, 0, 0, 1]])
+    nibabel.save(nibabel.Nifti1Image(voxels, T_ras_index), tmp_path / "parts.nii.gz")
+    found = read_structures([tmp_path / "parts.nii.gz"], organ)
+    assert [each.name for each in found] == ["parts_1", "parts_4"]
+    np.testing.assert_allclose([each.centre for each in found], [[0.21, -0.24, 0.29], [0.2, -0.25, 0.3]], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("metres.csv", "x,y,z\n0.21,-0.25,0.3\n", "far outside the organ.*mm and LPS"),
+        ("ras.csv", "x,y,z\n-210,250,300\n", "far outside the organ"),
+        ("nan.csv", "x,y,z\n210,nan,300\n", "far outside|finite"),
+        ("voxels.fcsv", FCSV.format("IJK", "1,2", "3,4"), "coordinate system is IJK"),
+        ("other.json", "[]", "not a 3D Slicer"),
+        ("none.mrk.json", '{"markups": []}', "no placed points"),
+    ],
+)
+def test_what_would_misplace_a_target_is_refused(tmp_path, organ, name, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read_structures([saved(tmp_path / name, content)], organ)
