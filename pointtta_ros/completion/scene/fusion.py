@@ -1,0 +1,114 @@
+"""A track's earlier scans, and finding where they belong in the present one."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pointtta_ros.completion.objects import INPUT_POINTS
+from pointtta_ros.geometry.nearby import align_upright, misfit, moved
+from pointtta_ros.geometry.sightlines import seen_through
+from pointtta_ros.geometry.transforms import inverse
+from pointtta_ros.geometry.voxels import shuffled_rows, voxelise
+
+NEW_VIEW_RAD = math.radians(3)
+_PROBE_POINTS = 160
+_TARGET_POINTS = 1536
+_REACH_SHARE = 0.06  # of the object's diagonal, as are the next two
+_TOLERANCE_SHARE = 0.02
+_EMPTY_MARGIN_SHARE = 0.03
+_WORST_MISFIT = 0.6
+_MOST_CONTRADICTED = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """In the track's own frame."""
+
+    points: np.ndarray
+    normals: np.ndarray
+    eye: np.ndarray
+
+
+@dataclass(frozen=True)
+class Sight:
+    """The space that one scan saw to be empty."""
+
+    depths: np.ndarray
+    T_sensor_points: np.ndarray
+
+    def contradicts(self, points: np.ndarray, size_m: float) -> np.ndarray:
+        return seen_through(points, self.T_sensor_points, self.depths, _EMPTY_MARGIN_SHARE * size_m)
+
+
+def angle_between(eye: np.ndarray, other: np.ndarray) -> float:
+    """How far the eye has moved, as an angle at the object; coming nearer counts too."""
+    return math.dist(eye, other) / max(min(math.hypot(*eye), math.hypot(*other)), 1e-9)
+
+
+@dataclass
+class Memory:
+    views: list[View] = field(default_factory=list)  # oldest first
+
+    def add(self, view: View, limit: int) -> None:
+        """The newest view is always kept; it takes the place of the one before unless that shows something else."""
+        views = self.views
+        repeats = len(views) > 1 and angle_between(views[-1].eye, views[-2].eye) < NEW_VIEW_RAD
+        if views and (repeats or angle_between(view.eye, views[-1].eye) < NEW_VIEW_RAD / 10):
+            views.pop()
+        views.append(view)
+        while len(views) > limit:
+            steps = [angle_between(a.eye, b.eye) for a, b in zip(views, views[1:], strict=False)]
+            redundancy = [before + after for before, after in zip([2 * steps[0], *steps], steps, strict=False)]
+            views.pop(int(np.argmin(redundancy)))
+
+    def locate(
+        self,
+        points: np.ndarray,
+        guesses: list[np.ndarray],
+        T_level_still: np.ndarray | None,
+        size_m: float,
+        depths: np.ndarray | None,
+        earlier: Sight | None,
+    ) -> tuple[np.ndarray, bool]:
+        """T_level_track for the new `points`, and whether it is sure enough to fuse them.
+
+        `T_level_still` is where odometry puts an object that has not moved. It holds even if the views barely
+        overlap, unless another pose fits clearly better or one scan saw through what the other saw.
+        """
+        each = _TARGET_POINTS // len(self.views)
+        target = np.concatenate([view.points[:each] for view in self.views])
+        normals = np.concatenate([view.normals[:each] for view in self.views])
+        probes, reach_m = points[:_PROBE_POINTS], _REACH_SHARE * size_m
+
+        def misfit_of(T_level_track: np.ndarray) -> float:
+            return misfit(moved(inverse(T_level_track), probes), target, normals, reach_m, _TOLERANCE_SHARE * size_m)
+
+        def agrees(T_level_track: np.ndarray) -> bool:
+            shares = [0.0]
+            if depths is not None:
+                shares.append(Sight(depths, T_level_track).contradicts(target[::6].copy(), size_m).mean())
+            if earlier is not None:
+                shares.append(earlier.contradicts(moved(inverse(T_level_track), probes), size_m).mean())
+            return max(shares) < _MOST_CONTRADICTED
+
+        still = math.inf if T_level_still is None or not agrees(T_level_still) else misfit_of(T_level_still)
+        best, least = guesses[0], math.inf
+        for guess in guesses:
+            if min(least, still) < 0.25:
+                break
+            step = align_upright(moved(inverse(guess), probes), target, normals, reach_m, 6)
+            aligned = guess @ inverse(step)
+            if (cost := misfit_of(aligned)) < least - 0.03:
+                best, least = aligned, cost
+        if T_level_still is not None and still < math.inf and not least < min(0.7 * still, 0.4):
+            return T_level_still, True
+        return best, least < _WORST_MISFIT and agrees(best)
+
+    def fused(self, newest: np.ndarray, size_m: float, sight: Sight | None) -> np.ndarray:
+        """The views and the `newest` points as one cloud of even density, less what is now seen to be empty."""
+        earlier = np.concatenate([view.points for view in self.views])
+        if sight is not None:
+            earlier = earlier[~sight.contradicts(earlier, size_m)]
+        centres = voxelise(np.concatenate([newest[:INPUT_POINTS], earlier]), size_m / 100).centres
+        return centres[shuffled_rows(centres, 2 * INPUT_POINTS)]

@@ -1,0 +1,87 @@
+"""The large planes in a sample of a scan, and which way they say is up. The sensor is at the origin."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from pointtta_ros.geometry.ground import plane_votes
+
+Z = np.array([0.0, 0.0, 1.0])
+_DRAWS = np.random.default_rng(0).random((3, 384))  # fixed, so that a scan always gives the same planes
+_MAX_TILT_COS = math.cos(math.radians(20))
+
+
+@dataclass(frozen=True)
+class Plane:
+    normal: np.ndarray
+    offset_m: float  # the height of the origin above it
+    share: float  # of the sample, on it
+    noise_m: float
+
+    def heights(self, points: np.ndarray) -> np.ndarray:
+        return points @ self.normal.astype(points.dtype) + self.offset_m
+
+    def z_under(self, points: np.ndarray) -> np.ndarray:
+        return points[..., 2] - self.heights(points) / float(self.normal[2])
+
+
+def largest_planes(sample: np.ndarray, tolerance_m: float, *, horizontal: bool) -> Iterator[Plane]:
+    """Up to three planes by RANSAC, largest first. Horizontal ones face up, others face the sensor."""
+    rest = sample
+    for _ in range(3):
+        if len(rest) < max(12, 0.1 * len(sample)):
+            return
+        a, b, c = rest[(_DRAWS * len(rest)).astype(int)]
+        normals = np.cross(b - a, c - a)
+        normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
+        # A draw that is no use becomes a level plane through one point, which finds even a sliver of floor.
+        normals[np.abs(normals[:, 2]) < _MAX_TILT_COS if horizontal else ~normals.any(1)] = Z
+        candidates = np.column_stack([normals, -(normals * a).sum(1)])
+        best = candidates[plane_votes(rest.T.copy(), candidates, tolerance_m).argmax()].astype(np.float64)
+        normal, offset = best[:3], best[3]
+        for _ in range(2):
+            on = rest[np.abs(rest @ normal + offset) < tolerance_m].astype(np.float64)
+            if len(on) < 8:
+                return
+            centre = on.mean(0)
+            spread, axes = np.linalg.eigh((on - centre).T @ (on - centre) / len(on))
+            if spread[1] > tolerance_m**2 and abs(axes[:, 0] @ normal) > 0.97:
+                normal = axes[:, 0]
+            offset = -normal @ centre
+        sign = math.copysign(1, normal[2] if horizontal else offset)
+        yield Plane(sign * normal, float(sign * offset), len(on) / len(sample), math.sqrt(max(spread[0], 0)))
+        rest = rest[np.abs(rest @ normal + offset) > 2 * tolerance_m]
+
+
+def usual_up(sample: np.ndarray, likely_up: np.ndarray | None) -> np.ndarray:
+    """z, or -y in a camera's optical frame."""
+    if likely_up is not None:
+        return likely_up / np.linalg.norm(likely_up)
+    return np.array([0.0, -1.0, 0.0]) if _looks_along_z(sample) else Z
+
+
+def find_up(sample: np.ndarray, tolerance_m: float, likely_up: np.ndarray | None) -> np.ndarray:
+    """The normal of the plane that things stand on, or else the way up that the frame's convention suggests.
+
+    A plane counts in full if a sensor in that convention would see it as a floor. Any other must dominate the scan.
+    """
+    optical = likely_up is None and _looks_along_z(sample)
+    usual = usual_up(sample, likely_up)
+    best, best_score = usual, 0.06
+    for plane in largest_planes(sample, tolerance_m, horizontal=False):
+        uprightness = float(plane.normal @ usual)
+        if optical:  # anything from looking ahead to looking straight down, and the more level the likelier
+            weight = 0.5 + uprightness if uprightness > 0.5 else 0.2 if uprightness > -0.25 else 0.1
+        else:
+            weight = 1.0 if uprightness > 0.6 else 0.13 if uprightness > -0.9 else 0.0
+        if weight * plane.share > best_score:
+            best, best_score = plane.normal, weight * plane.share
+        if best_score > 1.5 * plane.share or (best_score > 0.25 and not optical):
+            break
+    return usual if best @ usual > math.cos(math.radians(4)) else best
+
+
+def _looks_along_z(sample: np.ndarray) -> bool:
+    return bool((sample[:, 2] > 0.4 * np.linalg.norm(sample, axis=1)).mean() > 0.95)

@@ -1,0 +1,120 @@
+"""Following the objects of a stream, and choosing which of them the network gets to see."""
+
+import itertools
+import math
+
+import numpy as np
+
+from pointtta_ros.completion.scene.association import common_motion, common_shift, match
+from pointtta_ros.completion.scene.levelling import LevelScan
+from pointtta_ros.completion.scene.segments import Segment
+from pointtta_ros.completion.scene.tracks import Track
+from pointtta_ros.geometry.boxes import yaw_of
+from pointtta_ros.geometry.transforms import inverse, rigid, transformed, yaw_rotation
+
+_ASSUMED_STEP_S = 0.1  # between frames whose stamps repeat
+_MOST_MISSED_FRAMES = 10
+
+
+class Tracker:
+    def __init__(self) -> None:
+        self._ids = itertools.count(1)  # never reused, so that no listener mistakes a new object for an old one
+        self.reset()
+
+    def reset(self) -> None:
+        self.tracks: list[Track] = []
+        self._stamp_s, self._clock_s = math.nan, 0.0
+        self._T_scan_level, self._T_world_scan = np.eye(4), None
+        self._drift_per_s = np.zeros(4)  # the scene's last motion past the sensor: x, y, z, yaw
+        self._credit = 0.0
+
+    def update(
+        self,
+        scan: LevelScan,
+        segments: list[Segment],
+        stamp_s: float,
+        T_world_scan: np.ndarray | None,
+        depths: np.ndarray | None,
+        timeout_s: float,
+    ) -> list[Track]:
+        """The track of each segment."""
+        if not 0 <= stamp_s - self._stamp_s <= timeout_s:
+            self.reset()
+        step_s = stamp_s - self._stamp_s if stamp_s > self._stamp_s + 1e-6 else _ASSUMED_STEP_S
+        self._stamp_s, self._clock_s = stamp_s, self._clock_s + step_s
+        self.tracks = [
+            track
+            for track in self.tracks
+            if track.missed == 0 or (self._clock_s - track.seen_s <= timeout_s and track.missed <= _MOST_MISSED_FRAMES)
+        ]
+        odometry = T_world_scan is not None and self._T_world_scan is not None
+        pairs = self._associate(scan, segments, step_s, T_world_scan if odometry else None)
+        self._T_scan_level, self._T_world_scan = scan.T_scan_level, T_world_scan
+
+        for track in self.tracks:
+            track.missed += 1
+        current = []
+        for index, segment in enumerate(segments):
+            if index in pairs:
+                pairs[index].observe(segment, self._clock_s, odometry, depths)
+            else:
+                self.tracks.append(Track.begin(next(self._ids), segment, self._clock_s))
+            current.append(pairs.get(index, self.tracks[-1]))
+        for track in self.tracks:
+            if track.missed:
+                track.sight = None  # or each would keep a depth map of its own alive
+        return current
+
+    def schedule(self, tracks: list[Track], budget: float, steps: int) -> tuple[list[Track], bool, float]:
+        """The tracks to complete now, whether to adapt to them, and what that costs of the budget.
+
+        New objects come first, then those that are near and have changed most. While new ones are waiting, the budget
+        goes further as plain passes; they are adapted later.
+        """
+        self._credit = min(self._credit + budget, max(budget, 1.0))
+        stale = [(track.staleness(steps > 0), track) for track in tracks]
+        stale.sort(key=lambda pair: (pair[0] < math.inf, -min(pair[0], 1e3) * _prominence(pair[1].segment)))
+        due = [track for staleness, track in stale if staleness >= 1]
+        waiting = sum(track.surface is None for track in due)
+        adapt = waiting <= self._credit + 1e-9
+        cost = 1.0 if adapt else 1 / (1 + steps)
+        chosen = (due if adapt else due[:waiting])[: int(self._credit / cost + 1e-9)]
+        self._credit -= cost * len(chosen)
+        return chosen, adapt, cost * len(chosen)
+
+    def _associate(
+        self, scan: LevelScan, segments: list[Segment], step_s: float, T_world_scan: np.ndarray | None
+    ) -> dict[int, Track]:
+        """Carries the tracks into the new level frame, and pairs segments with them."""
+        if T_world_scan is not None:
+            T_now_before = inverse(T_world_scan @ scan.T_scan_level) @ self._T_world_scan @ self._T_scan_level
+        else:
+            drift = self._drift_per_s * step_s
+            recentring = (self._T_scan_level[:3, 3] - scan.T_scan_level[:3, 3]) @ scan.T_scan_level[:3, :3]
+            T_now_before = rigid(yaw_rotation(drift[3]), drift[:3] + recentring)
+
+        pairs = {}
+        if self.tracks and segments:
+            before = np.array([track.centre for track in self.tracks])
+            before += [track.velocity * (self._clock_s - track.seen_s) for track in self.tracks]
+            sizes_m = np.array([track.segment.size_m for track in self.tracks])
+            centres = np.array([segment.bounds[:3] for segment in segments])
+            new_sizes_m = np.array([segment.size_m for segment in segments])
+            expected = transformed(T_now_before, before)
+            if T_world_scan is None:
+                limit_m = min(40 * step_s, scan.scale_m)
+                expected += common_shift(expected, sizes_m, centres, new_sizes_m, limit_m)
+            gates_m = [track.size_m * (1.0 if track.sightings == 1 else 0.6) for track in self.tracks]
+            gates_m += 0.03 * np.linalg.norm(expected, axis=1)
+            rows, found = match(expected, sizes_m, gates_m, centres, new_sizes_m)
+            pairs = {int(index): self.tracks[row] for row, index in zip(rows, found, strict=True)}
+            if T_world_scan is None and pairs:
+                T_now_before = common_motion(before[rows], centres[found], sizes_m[rows])
+                self._drift_per_s = np.append(T_now_before[:3, 3] - recentring, yaw_of(T_now_before)) / step_s
+        for track in self.tracks:
+            track.carry(T_now_before)
+        return pairs
+
+
+def _prominence(segment: Segment) -> float:
+    return math.sqrt(segment.bounds[3] * segment.size_m) * len(segment.all_rows) ** 0.25 / (segment.range_m + 1e-6)

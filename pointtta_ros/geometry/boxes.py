@@ -1,0 +1,95 @@
+"""Upright boxes: rows of x, y, z, length, width, height, yaw."""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from pointtta_ros.geometry.transforms import rigid, yaw_rotation
+
+_FIT_POINTS = 256
+
+
+def box_pose(box: np.ndarray) -> np.ndarray:
+    return rigid(yaw_rotation(box[6]), box[:3])
+
+
+def yaw_of(T_frame_box: np.ndarray) -> float:
+    return math.atan2(T_frame_box[1, 0], T_frame_box[0, 0])
+
+
+def box_around(points: np.ndarray, yaw_rad: float, trim: float = 0.0) -> np.ndarray:
+    """The box of this yaw that holds the points, but for the share `trim` beyond each face."""
+    R_frame_box = yaw_rotation(yaw_rad)
+    ranked = np.sort(R_frame_box.T @ points.T)
+    skipped = int(trim * len(points))
+    low, high = ranked[:, skipped], ranked[:, -1 - skipped]
+    return np.concatenate([R_frame_box @ (low + high) / 2, high - low, [yaw_rad]])
+
+
+def fit_box(points: np.ndarray) -> np.ndarray:
+    return fit_boxes(np.ascontiguousarray(points, np.float32), np.array([0, len(points)]))[0]
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def inside_box(points: np.ndarray, T_box_points: np.ndarray, half_size: np.ndarray) -> np.ndarray:
+    inside = np.empty(len(points), np.bool_)
+    T = T_box_points
+    for i in range(len(points)):
+        x, y, z = points[i, 0], points[i, 1], points[i, 2]
+        inside[i] = (
+            (abs(T[0, 0] * x + T[0, 1] * y + T[0, 2] * z + T[0, 3]) <= half_size[0])
+            & (abs(T[1, 0] * x + T[1, 1] * y + T[1, 2] * z + T[1, 3]) <= half_size[1])
+            & (abs(T[2, 0] * x + T[2, 1] * y + T[2, 2] * z + T[2, 3]) <= half_size[2])
+        )
+    return inside
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def fit_boxes(points: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """For each group `points[start[g] : start[g + 1]]`, the box whose sides the points hug, its length first.
+
+    The box of least area would lie along the diagonal of an object of which only two sides are seen.
+    """
+    boxes = np.zeros((len(start) - 1, 7))
+    xs, ys = np.empty(_FIT_POINTS, np.float32), np.empty(_FIT_POINTS, np.float32)
+    for g in range(len(start) - 1):
+        first, total = start[g], start[g + 1] - start[g]
+        count = min(total, _FIT_POINTS)
+        for k in range(count):
+            xs[k], ys[k] = points[first + k * total // count, 0], points[first + k * total // count, 1]
+        yaw, step = 0.0, math.pi / 32
+        for _ in range(2 if count > 8 else 0):
+            least, around = 1e30, yaw
+            for turn in range(-8, 8):
+                slack = _slack(xs[:count], ys[:count], around + turn * step)
+                if slack < least:
+                    least, yaw = slack, around + turn * step
+            step /= 10
+
+        c, s = math.cos(yaw), math.sin(yaw)
+        u0 = v0 = z0 = 1e30
+        u1 = v1 = z1 = -1e30
+        for i in range(first, first + total):
+            u, v, z = c * points[i, 0] + s * points[i, 1], c * points[i, 1] - s * points[i, 0], points[i, 2]
+            u0, u1, v0, v1, z0, z1 = min(u0, u), max(u1, u), min(v0, v), max(v1, v), min(z0, z), max(z1, z)
+        u, v = (u0 + u1) / 2, (v0 + v1) / 2
+        boxes[g, 0], boxes[g, 1], boxes[g, 2] = c * u - s * v, s * u + c * v, (z0 + z1) / 2
+        boxes[g, 3], boxes[g, 4], boxes[g, 5] = max(u1 - u0, v1 - v0), min(u1 - u0, v1 - v0), z1 - z0
+        boxes[g, 6] = yaw if u1 - u0 >= v1 - v0 else yaw - math.copysign(math.pi / 2, yaw)
+    return boxes
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _slack(xs: np.ndarray, ys: np.ndarray, yaw: float) -> float:
+    c, s = np.float32(math.cos(yaw)), np.float32(math.sin(yaw))
+    u0 = v0 = np.float32(1e30)
+    u1 = v1 = np.float32(-1e30)
+    for k in range(len(xs)):
+        u, v = c * xs[k] + s * ys[k], c * ys[k] - s * xs[k]
+        u0, u1, v0, v1 = min(u0, u), max(u1, u), min(v0, v), max(v1, v)
+    slack = np.float32(0)
+    for k in range(len(xs)):
+        u, v = c * xs[k] + s * ys[k], c * ys[k] - s * xs[k]
+        slack += min(min(u - u0, u1 - u), min(v - v0, v1 - v))
+    return slack

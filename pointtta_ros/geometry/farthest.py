@@ -1,0 +1,38 @@
+"""Farthest-point sampling."""
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def farthest_points(points: Tensor, count: int) -> Tensor:
+    """B x count indices into B x N x 3 points, starting at each row's first. Any leading slice is such a sample too."""
+    axes = points.detach().float().mT.contiguous()
+    if axes.is_cuda:
+        from pointtta_ros.geometry.farthest_cuda import farthest_cuda
+
+        return farthest_cuda(axes, count)
+    return torch.from_numpy(_farthest(axes.numpy(), count))
+
+
+@numba.njit(parallel=True, fastmath=True, cache=True, nogil=True)
+def _farthest(axes: np.ndarray, count: int) -> np.ndarray:
+    picked = np.zeros((len(axes), count), np.int64)
+    for row in numba.prange(len(axes)):
+        x, y, z = axes[row, 0], axes[row, 1], axes[row, 2]
+        gaps = np.full(len(x), 1e30, np.float32)
+        bits = gaps.view(np.int32)  # positive floats sort like their bits, and an integer max compiles to SIMD
+        at = 0
+        for k in range(1, count):
+            u, v, w = x[at], y[at], z[at]
+            for i in range(len(x)):
+                gaps[i] = min(gaps[i], (x[i] - u) ** 2 + (y[i] - v) ** 2 + (z[i] - w) ** 2)
+            widest = bits[0]
+            for i in range(len(x)):
+                widest = max(widest, bits[i])
+            at = 0
+            while bits[at] != widest:
+                at += 1
+            picked[row, k] = at
+    return picked
