@@ -25,3 +25,9 @@ class Shape:
     normals: np.ndarray  # unit length, outward
     expected_error_m: np.ndarray  # per point: the predicted distance to the true surface
     confidence: np.ndarray  # per point, 0 to 1; falls as the expected error grows against the object's size
+
+
+def benchmark_scan(points: np.ndarray) -> ObjectScan:
+    """A public set's partial cloud, z up. Those come centred and scaled, and do not say where the sensor was."""
+    side = points.mean(0) + 1e-6
+    return ObjectScan(points, 2 * side / np.linalg.norm(side), np.array([0, 0, 0, *[3**-0.5] * 3, 0]))

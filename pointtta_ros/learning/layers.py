@@ -69,6 +69,13 @@ def blocks(width: int, count: int) -> nn.Sequential:
     return nn.Sequential(*[Block(width) for _ in range(count)])
 
 
+def compile_blocks(module: nn.Module) -> None:
+    """Compiles the blocks alone: they share one program, so it takes seconds where a whole network takes minutes."""
+    for block in module.modules():
+        if isinstance(block, Block):
+            block.compile(dynamic=True)
+
+
 class Fourier(nn.Module):
     """Positions of about unit size as 39 sines, cosines and coordinates."""
 

@@ -1,0 +1,118 @@
+"""Completes batches of objects: the network, its adaptation and the guard, behind numpy arrays."""
+
+import copy
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pointtta_ros.completion import inference
+from pointtta_ros.completion.continual import ContinualLearner
+from pointtta_ros.completion.model_settings import ModelSettings
+from pointtta_ros.completion.network import Network
+from pointtta_ros.completion.objects import ObjectScan, Shape
+from pointtta_ros.completion.packing import packed, unpacked
+from pointtta_ros.completion.pointmac import Chance
+from pointtta_ros.errors import InputError
+from pointtta_ros.learning.devices import choose_device, synchronise
+from pointtta_ros.learning.graphs import Graphed
+from pointtta_ros.learning.precision import in_half_precision, mixed_precision
+
+GPU_BATCHES = (1, 2, 4, 8, 16, 32)  # a graph for each, so that changing counts never capture one mid-stream
+
+
+class ObjectModel:
+    """Coordinates should be within a few hundred object sizes of the origin: results are float32."""
+
+    def __init__(self, settings: ModelSettings, network: Network | None = None) -> None:
+        self.settings, self.device = settings, choose_device(settings.device)
+        self._exact = (network or Network.load(settings.weights)).to(self.device).eval().requires_grad_(False)
+        has_feedback = self._exact.feedback is not None
+        self._by_gradients = settings.adaptation == "pointmac" or (settings.adaptation == "auto" and not has_feedback)
+        self.configure(settings)
+        self._fast = self._exact if self._by_gradients else in_half_precision(copy.deepcopy(self._exact))
+        # Every object gets the same draw, so neither its place in a batch nor its mates can matter.
+        drawn = Chance.drawn(1, torch.device("cpu"), torch.Generator().manual_seed(0))
+        self._chance = Chance(*(each.to(self.device) for each in drawn))
+        # A CPU gains nothing from batches, and each object's own encoder is large.
+        self._batches = (1,) if self.device.type == "cpu" else GPU_BATCHES[: 3 if self._by_gradients else None]
+        self._runs: dict[int, Graphed[tuple[Tensor, Tensor]]] = {}
+        self._learner = ContinualLearner(self._exact) if settings.continual else None
+
+    def configure(self, settings: ModelSettings) -> None:
+        """Takes the settings that may change while running."""
+        head = self._exact.bi_aux if self._by_gradients else self._exact.feedback
+        if settings.steps and head is None:
+            cure = "train with --stage joint" if self._by_gradients else "use adaptation=pointmac"
+            raise InputError(f"these weights cannot adapt that way; {cure}, or set steps=0")
+        self.settings = settings
+
+    def warm_up(self) -> None:
+        points = np.random.default_rng(0).normal(size=(256, 3))
+        for steps in {0, self.settings.steps}:
+            for count in self._batches:
+                self.complete([ObjectScan(points, np.array([-9.0, 0, 2]))] * count, steps)
+
+    def complete(self, scans: Sequence[ObjectScan], steps: int | None = None) -> list[Shape]:
+        """An object whose adaptation diverges gets its unadapted result."""
+        steps, most = self.settings.steps if steps is None else steps, self._batches[-1]
+        shapes: list[Shape] = []
+        for first in range(0, len(scans), most):
+            batch = scans[first : first + most]
+            for scan, (table, sound) in zip(batch, self._tables(batch, steps), strict=True):
+                if not sound and not steps:
+                    raise InputError("the network gave no finite completion; check the box and the points' units")
+                shape = Shape(table[:, :3], table[:, 3:6], table[:, 6], table[:, 7])
+                shapes.append(shape if sound else self.complete([scan], 0)[0])
+        return shapes
+
+    def _tables(self, scans: Sequence[ObjectScan], steps: int) -> list[tuple[np.ndarray, bool]]:
+        rows = [packed(scan) for scan in scans]
+        padding = min(count for count in self._batches if count >= len(rows)) - len(rows)
+        if steps not in self._runs:
+            self._runs[steps] = Graphed(partial(self._run, steps), self.device)
+        with torch.inference_mode(False), torch.no_grad():
+            tables, sound = self._runs[steps](torch.from_numpy(np.stack(rows + rows[:1] * padding)))
+            # A buffer for each object, so that keeping one result does not keep its whole batch.
+            own = [table.to("cpu", non_blocking=True) for table in tables[: len(scans)]]
+            flags = sound.to("cpu", non_blocking=True)
+        synchronise(self.device)
+        return [(table.numpy(), bool(flag)) for table, flag in zip(own, flags.numpy(), strict=False)]
+
+    def _run(self, steps: int, rows: Tensor) -> tuple[Tensor, Tensor]:
+        scans = unpacked(rows)
+        if not steps:
+            frames, prediction, sound = inference.plain(self._fast, scans)
+        elif self._by_gradients:
+            with mixed_precision(self.device):
+                frames, prediction, sound = inference.with_gradients(self._fast, scans, steps, self._chance)
+            prediction = prediction._replace(features=prediction.features.float())
+        else:
+            locate = rows.is_cuda or not bool(scans.boxed.all())
+            locate = locate and (
+                rows.is_cuda or bool(self._fast.feedback.first_pose.pooled[2].weight.any())
+            )  # TEMPORARY
+            frames, prediction, sound = inference.with_feedback(self._fast, scans, steps, locate)
+        tables = inference.surfaces(self._fast, frames, prediction)
+        return tables, sound & tables.sum((1, 2)).isfinite()
+
+    def learn(self, earlier: ObjectScan, later: ObjectScan) -> None:
+        """In continual mode, lets `later`, more of the same object in the same frame, teach how `earlier` completes."""
+        if self._learner is not None and self._learner.learn(earlier, later):
+            self._adopt()
+
+    def reset(self) -> None:
+        """Forgets what continual mode learned."""
+        if self._learner is not None:
+            self._learner.reset()
+            self._adopt()
+
+    def save(self, path: str | Path) -> None:
+        """Writes the weights in use, for the `weights` setting to load."""
+        self._exact.save(path)
+
+    def _adopt(self) -> None:
+        self._fast.load_state_dict(self._exact.state_dict())  # in place, so captured graphs stay valid

@@ -1,0 +1,33 @@
+"""Object scans as the rows of one array, so that a batch reaches the device in one copy."""
+
+import numpy as np
+from torch import Tensor
+
+from pointtta_ros.completion.frames import Scans
+from pointtta_ros.completion.objects import INPUT_POINTS, ObjectScan
+
+_SHUFFLE = np.random.default_rng(0).permutation(INPUT_POINTS)
+
+
+def evenly_picked(scan: ObjectScan) -> np.ndarray:
+    """INPUT_POINTS of the points, repeated if too few. The choice ignores their order and the frame's yaw."""
+    points = scan.points
+    x, y = _sight(scan)
+    slant = np.array([0.83 * x - 0.37 * y, 0.83 * y + 0.37 * x, 0.41])
+    return points[np.argsort(points @ slant)[_SHUFFLE * len(points) // INPUT_POINTS]]
+
+
+def _sight(scan: ObjectScan) -> np.ndarray:
+    sight = np.ones(len(scan.points)) @ scan.points / len(scan.points) - scan.eye
+    return sight[:2] / (np.hypot(*sight[:2]) + 1e-12)
+
+
+def packed(scan: ObjectScan) -> np.ndarray:
+    box = np.zeros(7) if scan.box is None else scan.box
+    facts = [scan.box is not None, scan.support_z_m or 0.0, scan.support_z_m is not None, scan.fused]
+    return np.concatenate([evenly_picked(scan).ravel(), scan.eye, box, facts], dtype=np.float32)
+
+
+def unpacked(rows: Tensor) -> Scans:
+    points, eye, box, facts = rows.split([3 * INPUT_POINTS, 3, 7, 4], 1)
+    return Scans(points.unflatten(1, (-1, 3)), eye, box, *facts.unbind(1))

@@ -1,0 +1,1 @@
+"""Shapes, and the scans that sensors would make of them."""
