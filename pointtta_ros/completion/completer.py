@@ -14,14 +14,14 @@ from pointtta_ros.completion.objects import OUTPUT_POINTS, ObjectScan, Shape
 from pointtta_ros.completion.results import CompletedObject, SceneSummary
 from pointtta_ros.completion.scene.reading import ORIGIN, Scene, read_object, read_scene
 from pointtta_ros.completion.scene.rough_boxes import rough_box
+from pointtta_ros.completion.scene.segments import Segment
 from pointtta_ros.completion.scene.tracker import Tracker
-from pointtta_ros.completion.scene.tracks import Track, scan_of, surface_of
+from pointtta_ros.completion.scene.tracks import VIEW_POINTS, Track, scan_of
 from pointtta_ros.completion.settings import CompletionSettings
-from pointtta_ros.completion.surfaces import assemble, point_counts, uncompleted
+from pointtta_ros.completion.surfaces import MEASURED_SHARE, Surface, assemble, point_counts, uncompleted
 from pointtta_ros.errors import InputError
 from pointtta_ros.geometry.sightlines import depth_map
-
-_LESSONS_PER_FRAME = 2
+from pointtta_ros.geometry.transforms import inverse
 
 
 class Completer:
@@ -67,7 +67,7 @@ class Completer:
         cloud = checked_points(points)
         segment, T_scan_level = read_object(cloud, box, viewpoint, up)
         (shape,) = self.model.complete([scan_of(segment)])
-        return assemble(cloud, T_scan_level, segment, *surface_of(shape, segment), OUTPUT_POINTS, self._settings.mesh)
+        return self._result(cloud, T_scan_level, segment, shape, OUTPUT_POINTS)
 
     def complete_scene(
         self,
@@ -82,11 +82,10 @@ class Completer:
         cloud = checked_points(points)
         scene = read_scene(cloud, self._settings, boxes, viewpoint, up, T_base_sensor)
         shapes, network_s = self._run([scan_of(segment) for segment in scene.segments])
-        placed = [surface_of(shape, segment) for shape, segment in zip(shapes, scene.segments, strict=True)]
-        counts = self._counts(scene, [surface.diagonal_m for surface, _ in placed])
+        counts = self._counts(scene, [segment.size_m for segment in scene.segments])
         self.summary = scene.summary(len(shapes), network_s, len(shapes))
         return [
-            assemble(cloud, scene.scan.T_scan_level, segment, *placed[i], counts[i], self._settings.mesh, id=i + 1)
+            self._result(cloud, scene.scan.T_scan_level, segment, shapes[i], counts[i], id=i + 1)
             for i, segment in enumerate(scene.segments)
         ]
 
@@ -121,18 +120,19 @@ class Completer:
 
         budget = settings.refresh_objects if refresh is None else refresh
         chosen, adapt, spent = self._tracker.schedule(tracks, budget, settings.steps)
-        scans = [track.scan(depths, settings.fused_views) for track in chosen]
+        scans = [track.scan(settings.fused_views) for track in chosen]
         shapes, network_s = self._run(scans, adapt)
         if settings.continual and adapt:
             network_s += self._learn(chosen, scans)
         for track, shape in zip(chosen, shapes, strict=True):
             track.take(shape, adapt and settings.steps > 0, settings.fused_views)
-        for track in tracks:
-            track.remember(depths, settings.fused_views)
 
         self.summary = scene.summary(len(chosen), network_s, spent)
         counts = self._counts(scene, [track.size_m for track in tracks])
-        return [self._result(cloud, scene, track, count) for track, count in zip(tracks, counts, strict=True)]
+        return [
+            self._tracked_result(cloud, scene.scan.T_scan_level, track, count)
+            for track, count in zip(tracks, counts, strict=True)
+        ]
 
     def reset(self) -> None:
         """Ends all tracks, and forgets what continual adaptation has learnt."""
@@ -165,25 +165,38 @@ class Completer:
 
     def _learn(self, tracks: list[Track], scans: list[ObjectScan]) -> float:
         began = time.perf_counter()
-        lessons = [(track.lesson(later), later) for track, later in zip(tracks, scans, strict=True)]
-        for earlier, later in [(a, b) for a, b in lessons if a is not None][:_LESSONS_PER_FRAME]:
+        pairs = zip(tracks, scans, strict=True)
+        lessons = [(track, earlier, later) for track, later in pairs if (earlier := track.lesson(later)) is not None]
+        if lessons:  # one a frame, shared out among the objects
+            track, earlier, later = min(lessons, key=lambda lesson: lesson[0].lessons_given)
             self.model.learn(earlier, later)
+            track.lessons_given += 1
         return time.perf_counter() - began
 
-    def _counts(self, scene: Scene, diagonals_m: list[float]) -> np.ndarray:
+    def _counts(self, scene: Scene, diagonals_m: list[float]) -> list[int]:
         cap = self._settings.max_output_points
-        return np.array([min(cap, OUTPUT_POINTS)]) if scene.whole else point_counts(scene.segments, diagonals_m, cap)
+        return [min(cap, OUTPUT_POINTS)] if scene.whole else point_counts(scene.segments, diagonals_m, cap)
 
-    def _result(self, cloud: np.ndarray, scene: Scene, track: Track, count: int) -> CompletedObject:
-        T_scan_level, segment = scene.scan.T_scan_level, track.segment
-        if track.surface is None:
-            return uncompleted(cloud, T_scan_level, segment, rough_box(segment), count, track.id)
+    def _result(
+        self, cloud: np.ndarray, T_scan_level: np.ndarray, segment: Segment, shape: Shape, count: int, id: int = 0
+    ) -> CompletedObject:
+        surface = Surface.of(shape, segment)
+        measured = surface.beside(segment, np.eye(4), count // MEASURED_SHARE)
+        return assemble(cloud, segment, surface, measured, T_scan_level, count, self._settings.mesh, id=id)
+
+    def _tracked_result(self, cloud: np.ndarray, T_scan_level: np.ndarray, track: Track, count: int) -> CompletedObject:
+        segment, surface = track.segment, track.surface
+        if surface is None:
+            return uncompleted(cloud, segment, rough_box(segment), T_scan_level, count, track.id)
+        T_level_shape = track.T_level_track @ track.T_track_shape
+        measured = surface.beside(segment, inverse(T_level_shape), max(count // MEASURED_SHARE, VIEW_POINTS))
+        track.remember(measured, self._settings.fused_views)
         return assemble(
             cloud,
-            T_scan_level,
             segment,
-            track.surface,
-            track.T_level_track @ track.T_track_box,
+            surface,
+            measured,
+            T_scan_level @ T_level_shape,
             count,
             self._settings.mesh,
             id=track.id,

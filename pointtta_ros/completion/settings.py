@@ -32,7 +32,7 @@ class SceneSettings(Settings):
         high=10,
         live=True,
     )
-    min_points: int = setting(30, "Clusters of fewer points are scraps.", low=4, high=1e6, live=True)
+    min_points: int = setting(40, "Clusters of fewer points are scraps.", low=4, high=1e6, live=True)
     max_size_m: float = setting(13.0, "Longer clusters are background.", unit="m", low=1e-3, live=True)
     skip_background: bool = setting(True, "Leave out walls, poles, foliage and what floats.", live=True)
     max_objects: int = setting(256, "The most objects of a frame; the nearest are kept.", low=1, high=1024, live=True)

@@ -18,13 +18,27 @@ def yaw_of(T_frame_box: np.ndarray) -> float:
     return math.atan2(T_frame_box[1, 0], T_frame_box[0, 0])
 
 
-def box_around(points: np.ndarray, yaw_rad: float, trim: float = 0.0) -> np.ndarray:
-    """The box of this yaw that holds the points, but for the share `trim` beyond each face."""
-    R_frame_box = yaw_rotation(yaw_rad)
-    ranked = np.sort(R_frame_box.T @ points.T)
-    skipped = int(trim * len(points))
-    low, high = ranked[:, skipped], ranked[:, -1 - skipped]
-    return np.concatenate([R_frame_box @ (low + high) / 2, high - low, [yaw_rad]])
+@njit(cache=True, nogil=True, fastmath=True)
+def box_around(points: np.ndarray, yaw_rad: float, strays: int) -> np.ndarray:
+    """The box of this yaw that holds the points, but for `strays` of them beyond each face."""
+    c, s = math.cos(yaw_rad), math.sin(yaw_rad)
+    extremes = np.full((6, strays + 1), -1e30)  # for each face the farthest values, the least of them first
+    for i in range(len(points)):
+        x, y, z = points[i, 0], points[i, 1], points[i, 2]
+        u, v = c * x + s * y, c * y - s * x
+        for face, value in enumerate((u, v, z + 0.0, -u, -v, 0.0 - z)):
+            if value > extremes[face, 0]:
+                k = 0
+                while k < strays and extremes[face, k + 1] < value:
+                    extremes[face, k] = extremes[face, k + 1]
+                    k += 1
+                extremes[face, k] = value
+    box = np.empty(7)
+    for axis in range(3):
+        high, low = extremes[axis, 0], -extremes[3 + axis, 0]
+        box[axis], box[3 + axis] = (high + low) / 2, high - low
+    box[0], box[1], box[6] = c * box[0] - s * box[1], s * box[0] + c * box[1], yaw_rad
+    return box
 
 
 def fit_box(points: np.ndarray) -> np.ndarray:
@@ -57,7 +71,8 @@ def fit_boxes(points: np.ndarray, start: np.ndarray) -> np.ndarray:
         first, total = start[g], start[g + 1] - start[g]
         count = min(total, _FIT_POINTS)
         for k in range(count):
-            xs[k], ys[k] = points[first + k * total // count, 0], points[first + k * total // count, 1]
+            i = first + int(k * (total / count))
+            xs[k], ys[k] = points[i, 0], points[i, 1]
         yaw, step = 0.0, math.pi / 32
         for _ in range(2 if count > 8 else 0):
             least, around = 1e30, yaw
@@ -67,16 +82,11 @@ def fit_boxes(points: np.ndarray, start: np.ndarray) -> np.ndarray:
                     least, yaw = slack, around + turn * step
             step /= 10
 
-        c, s = math.cos(yaw), math.sin(yaw)
-        u0 = v0 = z0 = 1e30
-        u1 = v1 = z1 = -1e30
-        for i in range(first, first + total):
-            u, v, z = c * points[i, 0] + s * points[i, 1], c * points[i, 1] - s * points[i, 0], points[i, 2]
-            u0, u1, v0, v1, z0, z1 = min(u0, u), max(u1, u), min(v0, v), max(v1, v), min(z0, z), max(z1, z)
-        u, v = (u0 + u1) / 2, (v0 + v1) / 2
-        boxes[g, 0], boxes[g, 1], boxes[g, 2] = c * u - s * v, s * u + c * v, (z0 + z1) / 2
-        boxes[g, 3], boxes[g, 4], boxes[g, 5] = max(u1 - u0, v1 - v0), min(u1 - u0, v1 - v0), z1 - z0
-        boxes[g, 6] = yaw if u1 - u0 >= v1 - v0 else yaw - math.copysign(math.pi / 2, yaw)
+        box = box_around(points[first : first + total], yaw, 0)
+        if box[4] > box[3]:
+            box[3], box[4], box[6] = box[4], box[3], yaw - math.copysign(math.pi / 2, yaw)
+        for field in range(7):
+            boxes[g, field] = box[field]
     return boxes
 
 

@@ -56,7 +56,7 @@ def connect(
             while b < count and columns[b] <= middle + reach:
                 dx, dy = runs[a, 0] - runs[b, 0], runs[a, 1] - runs[b, 1]
                 dz = max(runs[a, 2] - runs[b, 3], runs[b, 2] - runs[a, 3], 0.0) / stretch
-                if dx * dx + dy * dy + dz * dz <= gap * gap:
+                if dx * dx + dy * dy + dz * dz <= gap * gap and parents[a] != parents[b]:
                     one, other = _root(parents, a), _root(parents, b)
                     parents[max(one, other)] = min(one, other)
                 b += 1

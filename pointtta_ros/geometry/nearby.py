@@ -108,6 +108,9 @@ def align_upright(
                     system[other, b] -= factor * system[a, b]
         for a in range(4):
             state[a] += system[a, 4] / system[a, a]
+        shift = abs(system[0, 4] / system[0, 0]) + abs(system[1, 4] / system[1, 1])
+        if step > 1 and shift + abs(system[3, 4] / system[3, 3]) * 8 * radius_m < 0.02 * radius_m:
+            break
         c, s = math.cos(state[3]), math.sin(state[3])
         for i in range(len(placed)):
             placed[i, 0] = c * source[i, 0] - s * source[i, 1] + state[0]
@@ -134,11 +137,50 @@ def misfit(source: np.ndarray, target: np.ndarray, normals: np.ndarray, radius_m
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def moved(T_target_source: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """`transformed` for small float32 clouds, without numpy's cost per call."""
-    result, T = np.empty((len(points), 3), np.float32), T_target_source
-    for i in range(len(points)):
-        x, y, z = points[i, 0], points[i, 1], points[i, 2]
-        for axis in range(3):
-            result[i, axis] = T[axis, 0] * x + T[axis, 1] * y + T[axis, 2] * z + T[axis, 3]
+def move_into(result: np.ndarray, T_target_source: np.ndarray, rows: np.ndarray, w: float) -> np.ndarray:
+    """Fills `result` with transformed points (`w` = 1) or directions (`w` = 0), without numpy's temporaries."""
+    T = T_target_source
+    a, b, c, d, e, f, g, h, k = T[0, 0], T[0, 1], T[0, 2], T[1, 0], T[1, 1], T[1, 2], T[2, 0], T[2, 1], T[2, 2]
+    tx, ty, tz = w * T[0, 3], w * T[1, 3], w * T[2, 3]
+    for i in range(len(result)):
+        x, y, z = rows[i, 0], rows[i, 1], rows[i, 2]
+        result[i, 0] = a * x + b * y + c * z + tx
+        result[i, 1] = d * x + e * y + f * z + ty
+        result[i, 2] = g * x + h * y + k * z + tz
     return result
+
+
+@njit(cache=True, nogil=True)
+def moved(T_target_source: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return move_into(np.empty((len(points), 3), np.float32), T_target_source, points, 1.0)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def borrowed_normals(
+    points: np.ndarray, eye: np.ndarray, surface: np.ndarray, normals: np.ndarray, radius_m: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's normal from the surface, or else towards the eye, and whether the point is no stray.
+
+    A stray is near neither the surface nor two other points; a part that the surface lacks is many points together.
+    """
+    found, _ = nearest_within(points, surface, radius_m)
+    result, kept = np.empty((len(points), 3), np.float32), np.ones(len(points), np.bool_)
+    apart, count = np.empty(len(points), np.int64), 0
+    for i, j in enumerate(found):
+        if j >= 0:
+            result[i, 0], result[i, 1], result[i, 2] = normals[j, 0], normals[j, 1], normals[j, 2]
+        else:
+            x, y, z = eye[0] - points[i, 0], eye[1] - points[i, 1], eye[2] - points[i, 2]
+            length = math.sqrt(x * x + y * y + z * z) + 1e-20
+            result[i, 0], result[i, 1], result[i, 2] = x / length, y / length, z / length
+            apart[count] = i
+            count += 1
+    for i in apart[:count]:
+        company = -1
+        for j in apart[:count]:
+            x, y, z = points[j, 0] - points[i, 0], points[j, 1] - points[i, 1], points[j, 2] - points[i, 2]
+            company += x * x + y * y + z * z < radius_m * radius_m
+            if company == 2:
+                break
+        kept[i] = company == 2
+    return result, kept

@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 _BINS = 720
-_NEIGHBOURS = 12
+_NEIGHBOURS = 7
 _PROBES = 32
 
 
@@ -96,11 +96,11 @@ def roughness(points: np.ndarray) -> float:
                 angles[k], nearest[k] = apart[i], i
                 worst = angles[last]
         scatter[p] = _range_scatter(rays, ranges, nearest)
-    for value in scatter:  # the lower quartile; Numba's own takes seconds to compile
+    for value in scatter:  # the lowest eighth; Numba's own takes seconds to compile
         below = not_above = 0
         for other in scatter:
             below, not_above = below + (other < value), not_above + (other <= value)
-        if below <= len(scatter) // 4 < not_above:
+        if below <= len(scatter) // 8 < not_above:
             return value
     return 0.0
 

@@ -8,6 +8,7 @@ from numba import njit
 KEY_BITS = 20  # per axis; a key is x, y, z from the highest bits down, so sorted keys run up each column
 KEY_MASK = (1 << KEY_BITS) - 1
 KEY_CENTRE = 1 << (KEY_BITS - 1)
+_HASH_BITS = 44
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -25,21 +26,50 @@ class Voxels:
 def voxelise(points: np.ndarray, size_m: float) -> Voxels:
     of_point, keys, sums = _gather(points, 1.0 / size_m)
     order = np.argsort(keys)
-    rank = np.empty(len(order), np.int32)
-    rank[order] = np.arange(len(order))
-    sums = sums.take(order, axis=0)
-    centres = (sums[:, :3] / sums[:, 3:]).astype(np.float32)
-    return Voxels(size_m, keys[order], centres, sums[:, 3].astype(np.int64), rank.take(of_point))
+    return Voxels(size_m, keys[order], *_in_order(order, sums, of_point))
+
+
+def thinned(points: np.ndarray, size_m: float) -> np.ndarray:
+    """The mean of each voxel's points, in the order in which the voxels are first met."""
+    of_point, keys, sums = _gather(points, 1.0 / size_m)
+    return _in_order(np.arange(len(keys)), sums, of_point)[0]
 
 
 def shuffled_rows(points: np.ndarray, count: int) -> np.ndarray:
     """Up to about `count` rows of distinct float32 points, in a random order that follows from their values alone."""
     rows, hashes = _lowest_hashes(points.view(np.uint32), min(1.0, 1.1 * count / max(len(points), 1)))
-    order = np.argsort(hashes)
-    hashes = hashes[order]
-    distinct = np.ones(len(order), bool)
-    distinct[1:] = hashes[1:] != hashes[:-1]
-    return rows[order[distinct][:count]]
+    return rows[_distinct_order(hashes)[:count]]
+
+
+def shuffled_groups(
+    points: np.ndarray, rows: np.ndarray, labels: np.ndarray, groups: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """`shuffled_rows` for each label of `rows` at once: group `g` is `shuffled[start[g] : start[g + 1]]`."""
+    _, hashes = _lowest_hashes(points.take(rows, axis=0).view(np.uint32), 1.0)
+    keys = labels.astype(np.int64) << _HASH_BITS | hashes
+    order = _distinct_order(keys)
+    return rows[order], np.searchsorted(keys[order], np.arange(groups + 1) << _HASH_BITS)
+
+
+def _distinct_order(keys: np.ndarray) -> np.ndarray:
+    order = np.argsort(keys)
+    ranked, distinct = keys[order], np.ones(len(keys), bool)
+    distinct[1:] = ranked[1:] != ranked[:-1]
+    return order[distinct]
+
+
+@njit(cache=True, nogil=True)
+def members_above(
+    points: np.ndarray, voxel_of_point: np.ndarray, labels: np.ndarray, floors: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and labels of the points whose voxel has a label, and which are not under its floor (NaN for none)."""
+    rows, own = np.empty(len(points), np.int64), np.empty(len(points), np.int32)
+    count = 0
+    for i, voxel in enumerate(voxel_of_point):
+        if labels[voxel] >= 0 and not points[i, 2] < floors[voxel]:
+            rows[count], own[count] = i, labels[voxel]
+            count += 1
+    return rows[:count], own[:count]
 
 
 @njit(cache=True, nogil=True)
@@ -83,11 +113,24 @@ def _lowest_hashes(bits: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarr
         for axis in range(3):
             mixed = (mixed ^ np.uint64(bits[i, axis])) * _GOLDEN
             mixed ^= mixed >> np.uint64(29)
-        value = np.int64((mixed * _GOLDEN) >> np.uint64(12))
-        if value <= share * 2.0**52:
+        value = np.int64((mixed * _GOLDEN) >> np.uint64(64 - _HASH_BITS))
+        if value <= share * 2.0**_HASH_BITS:
             rows[count], hashes[count] = i, value
             count += 1
     return rows[:count], hashes[:count]
+
+
+@njit(cache=True, nogil=True)
+def _in_order(order: np.ndarray, sums: np.ndarray, of_point: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    centres, counts = np.empty((len(order), 3), np.float32), np.empty(len(order), np.int64)
+    rank = np.empty(len(order), np.int32)
+    for new, old in enumerate(order):
+        rank[old], counts[new] = new, int(sums[old, 3])
+        for axis in range(3):
+            centres[new, axis] = sums[old, axis] / sums[old, 3]
+    for i in range(len(of_point)):
+        of_point[i] = rank[of_point[i]]
+    return centres, counts, of_point
 
 
 @njit(cache=True, nogil=True)

@@ -9,6 +9,7 @@ import numpy as np
 from pointtta_ros.completion.scene.levelling import LevelScan
 from pointtta_ros.completion.settings import SceneSettings
 from pointtta_ros.geometry.silhouettes import roughness, silhouettes, skyline_above
+from pointtta_ros.geometry.transforms import yaw_rotation
 
 REASONS = ("", "scrap", "own body", "floating", "pole", "foliage", "wall")
 OBJECT, SCRAP, OWN_BODY, FLOATING, POLE, FOLIAGE, WALL = range(len(REASONS))
@@ -17,6 +18,8 @@ _LORRY_HEIGHT_M, _LORRY_WIDTH_M = 4.2, 3.2
 _PERSON_HEIGHT_M = 2.1
 _CAR_LENGTH_M = 5.5
 _TOP_BAND = math.radians(1.1)
+_CEILING_BAND_M = 0.3
+_LARGEST_ROOM_SCALE_M = 6.0
 _SECTORS = 24
 
 
@@ -37,20 +40,28 @@ class Outlook:
     eye: np.ndarray
     top_slope: float  # a cluster that reaches it may go on above the sensor's view; infinite if none can
     skyline: np.ndarray
+    ceiling_z: float  # infinite outdoors
 
     @classmethod
     def of(cls, scan: LevelScan, centres: np.ndarray, tolerance_m: float, eye: np.ndarray) -> "Outlook":
-        x, y, z = centres[:: 1 + len(centres) // 6000].T
+        x, y, z = centres[:: 1 + len(centres) // 4000].T
         sector = ((np.arctan2(y, x) / (2 * np.pi) + 1) * _SECTORS).astype(int) % _SECTORS
-        order = np.argsort(elevation := np.arctan2(z, np.hypot(x, y)))
-        highest = np.full(_SECTORS, -np.inf)
-        highest[sector[order]] = elevation[order]
-        highest = np.sort(highest[np.isfinite(highest)])
-        # The top beam shows as the same greatest elevation in many directions.
-        edge = highest[int(0.7 * len(highest))] if len(highest) else -1.0
-        is_edge = edge > 0 and (np.abs(highest - edge) < _TOP_BAND).sum() >= max(4, 0.3 * len(highest))
-        slope = math.tan(edge - _TOP_BAND) if is_edge and not eye.any() else math.inf
-        return cls(scan.scale_m, tolerance_m, eye, slope, skyline_above(centres, min(slope - 0.02, 1e9)))
+        beam = _common_top(np.arctan2(z, np.hypot(x, y)), sector, _TOP_BAND)
+        slope = math.tan(beam - _TOP_BAND) if 0 < beam < math.inf and not eye.any() else math.inf
+        ceiling_z = _common_top(z, sector, _CEILING_BAND_M) if scan.scale_m < _LARGEST_ROOM_SCALE_M else math.inf
+        skyline = skyline_above(centres, min(slope - 0.02, 1e9))
+        return cls(scan.scale_m, tolerance_m, eye, slope, skyline, ceiling_z if ceiling_z > eye[2] + 0.8 else math.inf)
+
+
+def _common_top(values: np.ndarray, sector: np.ndarray, band: float) -> float:
+    """The greatest value if it is much the same in many directions, as a top beam's or a ceiling's is."""
+    highest, order = np.full(_SECTORS, -np.inf), np.argsort(values)
+    highest[sector[order]] = values[order]
+    highest = np.sort(highest[np.isfinite(highest)])
+    if len(highest) < 4:
+        return math.inf
+    top = highest[int(0.7 * len(highest))]
+    return float(top) if (np.abs(highest - top) < band).sum() >= max(4, 0.3 * len(highest)) else math.inf
 
 
 def background_reasons(clusters: Clusters, outlook: Outlook, settings: SceneSettings, beside_wall: bool) -> np.ndarray:
@@ -74,6 +85,8 @@ def background_reasons(clusters: Clusters, outlook: Outlook, settings: SceneSett
     seen_width = np.where(overhead, length, seen_width + 0.005 * scale_m)
     tall, thin, cut_off = height > _PERSON_HEIGHT_M, width < 0.15 * length, slope > outlook.top_slope
     stands_free = (room > 0.12 * scale_m) & (clearance < 0.3 * height) & (not beside_wall)
+    for i in np.flatnonzero(stands_free & cut_off & ((length > _CAR_LENGTH_M) | (height > 1.2 * _PERSON_HEIGHT_M))):
+        stands_free[i] = _is_boxy(clusters.centres[clusters.start[rows[i]] : clusters.start[rows[i] + 1]], boxes[i])
     on_the_robot = (range_m < 0.2 * scale_m) & ~(bottom - support_z < own_height / 2)
 
     rules = {
@@ -82,7 +95,7 @@ def background_reasons(clusters: Clusters, outlook: Outlook, settings: SceneSett
         OWN_BODY: (range_m < width / 2 + 0.03 * scale_m) | on_the_robot,
         WALL: (length > min(settings.max_size_m, 2.0 * scale_m)) | (width > _LORRY_WIDTH_M),
         FLOATING: (clearance > 1.5 * own_height) & (clearance > 4 * outlook.tolerance_m),
-        POLE: (height > 7 * seen_width) | (tall & (height > 1.8 * length)),
+        POLE: (height > 6 * seen_width) | (tall & (height > 1.8 * length)),
         FOLIAGE: tall & (low_width < 0.4 * seen_width),
     }
     wall = (
@@ -90,12 +103,19 @@ def background_reasons(clusters: Clusters, outlook: Outlook, settings: SceneSett
         | (cut_off & ~stands_free & ((height > 0.85 * _PERSON_HEIGHT_M) | (length > 1.0)))
         | (thin & ~(cut_off & stands_free) & ((length > _CAR_LENGTH_M) | (length * height > 0.2 * scale_m**2)))
         | ((length > _CAR_LENGTH_M) & (height < 0.22 * length))
+        | ((bottom + own_height > outlook.ceiling_z - _CEILING_BAND_M) & (length > 1.0))
         | ((width < 0.25 * length) & beside_wall)
     )
     reasons[rows] = np.select([*rules.values(), wall], [*rules, WALL], OBJECT)
     return reasons
 
 
+def _is_boxy(centres: np.ndarray, box: np.ndarray) -> bool:
+    """Whether what towers out of view could be a lorry or bus, whose points lie on the sides of its box."""
+    inset = box[3:5] / 2 - np.abs((centres - box[:3]) @ yaw_rotation(box[6])[:, :2])
+    return bool(box[3] > 1.9 and (inset.min(1) < 0.3).mean() > 0.75 and (box[4] > 1.6 or box[4] < 0.5))
+
+
 def is_foliage(points: np.ndarray, box: np.ndarray) -> bool:
     """Leaves scatter a LiDAR's ranges by far more than its noise. `points` are shuffled, about the sensor."""
-    return box[3] > 0.6 and roughness(points[:1024]) > 0.05 + 0.002 * math.hypot(box[0], box[1])
+    return box[3] > 0.6 and roughness(points[:768]) > 0.022 + 0.0009 * math.hypot(box[0], box[1])

@@ -17,11 +17,13 @@ from pointtta_ros.completion.scene.background import (
     background_reasons,
 )
 from pointtta_ros.completion.scene.levelling import LevelScan
+from pointtta_ros.completion.scene.support import Support
 from pointtta_ros.completion.settings import SceneSettings
 from pointtta_ros.geometry.boxes import fit_box, fit_boxes
 from pointtta_ros.geometry.clusters import connect
 from pointtta_ros.geometry.voxels import Voxels, grouped, voxelise
 
+_VOXELS_PER_GAP = 2.5
 _STRETCH = 2.0  # a LiDAR's rings are farther apart than the points along them
 
 
@@ -32,16 +34,29 @@ class Standing:
     voxels: Voxels
     rows: np.ndarray
     support_z: np.ndarray  # under each of all voxels; NaN where there is no support
+    gaps_m: np.ndarray  # that part each of all voxels from another object
     tolerance_m: float
     eye: np.ndarray
 
     @classmethod
-    def above(
-        cls, voxels: Voxels, support_z: np.ndarray, tolerance_m: float, scale_m: float, eye: np.ndarray
-    ) -> "Standing":
-        reach = np.sqrt(np.einsum("ij,ij->i", voxels.centres, voxels.centres)) / scale_m
-        sunk = voxels.centres[:, 2] < support_z + tolerance_m * np.sqrt(np.clip(reach / 2, 1, 4))
-        return cls(voxels, np.flatnonzero(~sunk), support_z, tolerance_m, eye)
+    def on(cls, support: Support | None, scan: LevelScan, fixed_gap_m: float) -> "Standing":
+        gap_m = fixed_gap_m or scan.scale_m * float(np.interp(scan.scale_m, (1, 8), (0.02, 0.032)))
+        voxels = voxelise(scan.points, min(gap_m / _VOXELS_PER_GAP, 0.02 * scan.scale_m))
+        eye, tolerance_m, support_z = np.zeros(3), 0.0, np.full(len(voxels.keys), np.nan, np.float32)
+        if support is not None:
+            support_z, tolerance_m = support.z_under(voxels, scan.scale_m), support.tolerance_m
+            if support.ground is not None and (not scan.sensor_known or support.ground.offset_m < 2 * tolerance_m):
+                eye[2] = 0.2 * scan.scale_m - support.ground.offset_m  # no sensor is in the floor
+        # Noise, the spacing of rays and the error of the ground all grow with range.
+        growth = np.sqrt(np.sqrt(np.square(voxels.centres) @ np.ones(3, np.float32)) / np.float32(scan.scale_m))
+        rows = np.flatnonzero(~(voxels.centres[:, 2] < support_z + tolerance_m * np.clip(0.7 * growth, 1, 2)))
+        gaps_m = gap_m * np.clip(growth, 1, 1 if fixed_gap_m else 3).astype(np.float64)
+        return cls(voxels, rows, support_z, gaps_m, tolerance_m, eye)
+
+    @property
+    def floors(self) -> np.ndarray:
+        """The height up to which each voxel's points belong to the support."""
+        return self.support_z + np.float32(self.tolerance_m)
 
 
 def is_one_piece(sample: np.ndarray, max_size_m: float) -> bool:
@@ -52,22 +67,24 @@ def is_one_piece(sample: np.ndarray, max_size_m: float) -> bool:
     size_m = max(float(np.linalg.norm(high - low)), 1e-6)
     voxels = voxelise(sample, size_m / 50)
     gap_m = size_m * max(0.07, 1.5 / np.sqrt(len(voxels.keys)))
-    labels, _ = connect(voxels.keys, voxels.centres, voxels.size_m, np.full(len(voxels.keys), gap_m), _STRETCH)
+    labels, _ = connect(
+        voxels.keys, voxels.centres, voxels.size_m, np.full(len(voxels.keys), gap_m, np.float64), _STRETCH
+    )
     return bool(np.bincount(labels).max() > 0.7 * len(labels))
 
 
 def cluster_objects(
     scan: LevelScan, standing: Standing, settings: SceneSettings
-) -> tuple[np.ndarray, np.ndarray, Counter[str]]:
-    """Each voxel's object or -1, each object's box, and how many clusters were skipped for which reason."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, Counter[str]]:
+    """Each voxel's object or -1, each object's box and support height, and why other clusters were skipped."""
     voxels, rows = standing.voxels, standing.rows
     labels, count = np.full(len(voxels.keys), -1, np.int32), 0
     outlook = Outlook.of(scan, voxels.centres.take(rows, axis=0), standing.tolerance_m, standing.eye)
     passes: list[tuple[Clusters, np.ndarray]] = []
     # Walls are tried again with a tighter gap: one may be a car beside a hedge.
-    for tightness in (1.0,) if settings.cluster_gap_m else (1.0, 0.55):
+    for tightness in (1.0,) if settings.cluster_gap_m else (1.0, 0.6):
         centres = voxels.centres.take(rows, axis=0)
-        gaps_m = tightness * _gaps(centres, scan.scale_m, settings.cluster_gap_m)
+        gaps_m = tightness * standing.gaps_m[rows]
         found, added = connect(voxels.keys[rows], centres, voxels.size_m, gaps_m, _STRETCH / tightness)
         labels[rows], count = found + count, count + added
         clusters = _described(found, added, rows, standing)
@@ -84,14 +101,7 @@ def cluster_objects(
     rows = np.flatnonzero(labels >= 0)
     first = passes[0][1][~joined[: len(passes[0][1])]]
     skipped = Counter({name: int(n) for name, n in zip(REASONS, np.bincount(first), strict=False) if name and n})
-    return labels, _described(labels[rows], len(objects), rows, standing).boxes, skipped
-
-
-def _gaps(centres: np.ndarray, scale_m: float, fixed_gap_m: float) -> np.ndarray:
-    if fixed_gap_m:
-        return np.full(len(centres), fixed_gap_m)
-    reach = np.sqrt(np.einsum("ij,ij->i", centres, centres)).astype(np.float64) / scale_m
-    return scale_m * np.interp(scale_m, (1, 8), (0.02, 0.032)) * np.sqrt(np.clip(reach, 1, 9))
+    return labels, _described(labels[rows], len(objects), rows, standing).boxes, support_z[objects], skipped
 
 
 def _renumbered(labels: np.ndarray, kept: np.ndarray, count: int) -> np.ndarray:

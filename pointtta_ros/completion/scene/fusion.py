@@ -1,7 +1,9 @@
 """A track's earlier scans, and finding where they belong in the present one."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,15 +11,15 @@ from pointtta_ros.completion.objects import INPUT_POINTS
 from pointtta_ros.geometry.nearby import align_upright, misfit, moved
 from pointtta_ros.geometry.sightlines import seen_through
 from pointtta_ros.geometry.transforms import inverse
-from pointtta_ros.geometry.voxels import shuffled_rows, voxelise
+from pointtta_ros.geometry.voxels import thinned
 
 NEW_VIEW_RAD = math.radians(3)
-_PROBE_POINTS = 160
-_TARGET_POINTS = 1536
+_PROBE_POINTS = 128
+_TARGET_POINTS = 1024
 _REACH_SHARE = 0.06  # of the object's diagonal, as are the next two
 _TOLERANCE_SHARE = 0.02
 _EMPTY_MARGIN_SHARE = 0.03
-_WORST_MISFIT = 0.6
+_GOOD_MISFIT, _WORST_MISFIT = 0.33, 0.6
 _MOST_CONTRADICTED = 0.1
 
 
@@ -27,7 +29,7 @@ class View:
 
     points: np.ndarray
     normals: np.ndarray
-    eye: np.ndarray
+    eye: list[float]
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,13 @@ class Sight:
         return seen_through(points, self.T_sensor_points, self.depths, _EMPTY_MARGIN_SHARE * size_m)
 
 
-def angle_between(eye: np.ndarray, other: np.ndarray) -> float:
+def angle_between(eye: list[float], other: list[float]) -> float:
     """How far the eye has moved, as an angle at the object; coming nearer counts too."""
     return math.dist(eye, other) / max(min(math.hypot(*eye), math.hypot(*other)), 1e-9)
+
+
+def _share(flags: np.ndarray) -> float:
+    return np.count_nonzero(flags) / len(flags)
 
 
 @dataclass
@@ -58,14 +64,14 @@ class Memory:
             views.pop()
         views.append(view)
         while len(views) > limit:
-            steps = [angle_between(a.eye, b.eye) for a, b in zip(views, views[1:], strict=False)]
+            steps = [angle_between(a.eye, b.eye) for a, b in pairwise(views)]
             redundancy = [before + after for before, after in zip([2 * steps[0], *steps], steps, strict=False)]
             views.pop(int(np.argmin(redundancy)))
 
     def locate(
         self,
         points: np.ndarray,
-        guesses: list[np.ndarray],
+        guesses: Iterable[np.ndarray],
         T_level_still: np.ndarray | None,
         size_m: float,
         depths: np.ndarray | None,
@@ -87,28 +93,27 @@ class Memory:
         def agrees(T_level_track: np.ndarray) -> bool:
             shares = [0.0]
             if depths is not None:
-                shares.append(Sight(depths, T_level_track).contradicts(target[::6].copy(), size_m).mean())
+                shares.append(_share(Sight(depths, T_level_track).contradicts(target[::6].copy(), size_m)))
             if earlier is not None:
-                shares.append(earlier.contradicts(moved(inverse(T_level_track), probes), size_m).mean())
+                shares.append(_share(earlier.contradicts(moved(inverse(T_level_track), probes), size_m)))
             return max(shares) < _MOST_CONTRADICTED
 
         still = math.inf if T_level_still is None or not agrees(T_level_still) else misfit_of(T_level_still)
-        best, least = guesses[0], math.inf
-        for guess in guesses:
-            if min(least, still) < 0.25:
-                break
+        best, least = np.eye(4), math.inf
+        for guess in guesses if still > _GOOD_MISFIT / 2 else ():
             step = align_upright(moved(inverse(guess), probes), target, normals, reach_m, 6)
             aligned = guess @ inverse(step)
             if (cost := misfit_of(aligned)) < least - 0.03:
                 best, least = aligned, cost
+            if least < _GOOD_MISFIT:
+                break
         if T_level_still is not None and still < math.inf and not least < min(0.7 * still, 0.4):
             return T_level_still, True
         return best, least < _WORST_MISFIT and agrees(best)
 
     def fused(self, newest: np.ndarray, size_m: float, sight: Sight | None) -> np.ndarray:
         """The views and the `newest` points as one cloud of even density, less what is now seen to be empty."""
-        earlier = np.concatenate([view.points for view in self.views])
+        earlier = np.concatenate([view.points[: 2 * INPUT_POINTS // len(self.views)] for view in self.views])
         if sight is not None:
-            earlier = earlier[~sight.contradicts(earlier, size_m)]
-        centres = voxelise(np.concatenate([newest[:INPUT_POINTS], earlier]), size_m / 100).centres
-        return centres[shuffled_rows(centres, 2 * INPUT_POINTS)]
+            earlier = earlier.compress(~sight.contradicts(earlier, size_m), axis=0)
+        return thinned(np.concatenate([newest[: INPUT_POINTS // 2], earlier]), size_m / 100)

@@ -32,4 +32,4 @@ def rough_box(segment: Segment) -> np.ndarray:
 def _is_solid(segment: Segment) -> bool:
     """A car's end is nearly as wide high up as low down; a cyclist is not."""
     upper = segment.points[segment.points[:, 2] > segment.bounds[2] + 0.15 * segment.bounds[5]]
-    return len(upper) < 4 or box_around(upper, segment.bounds[6])[3] > 0.6 * segment.bounds[3]
+    return len(upper) < 4 or box_around(upper, segment.bounds[6], 0)[3] > 0.6 * segment.bounds[3]

@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from pointtta_ros.completion.scene.association import common_motion, common_shift, match
+from pointtta_ros.completion.scene.fusion import Sight
 from pointtta_ros.completion.scene.levelling import LevelScan
 from pointtta_ros.completion.scene.segments import Segment
 from pointtta_ros.completion.scene.tracks import Track
@@ -61,8 +62,7 @@ class Tracker:
                 self.tracks.append(Track.begin(next(self._ids), segment, self._clock_s))
             current.append(pairs.get(index, self.tracks[-1]))
         for track in self.tracks:
-            if track.missed:
-                track.sight = None  # or each would keep a depth map of its own alive
+            track.sight = None if track.missed or depths is None else Sight(depths, track.T_level_track)
         return current
 
     def schedule(self, tracks: list[Track], budget: float, steps: int) -> tuple[list[Track], bool, float]:
@@ -117,4 +117,4 @@ class Tracker:
 
 
 def _prominence(segment: Segment) -> float:
-    return math.sqrt(segment.bounds[3] * segment.size_m) * len(segment.all_rows) ** 0.25 / (segment.range_m + 1e-6)
+    return math.sqrt(segment.bounds[3] * segment.size_m) * len(segment.rows) ** 0.25 / (segment.range_m + 1e-6)

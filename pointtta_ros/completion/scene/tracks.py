@@ -1,6 +1,7 @@
 """One object over time: where it is, what was seen of it, and its latest completion."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,11 +9,12 @@ import numpy as np
 from pointtta_ros.completion.objects import INPUT_POINTS, ObjectScan, Shape
 from pointtta_ros.completion.scene.fusion import NEW_VIEW_RAD, Memory, Sight, View, angle_between
 from pointtta_ros.completion.scene.segments import Segment
-from pointtta_ros.completion.surfaces import Surface
-from pointtta_ros.geometry.boxes import box_pose
-from pointtta_ros.geometry.nearby import moved
+from pointtta_ros.completion.surfaces import Measured, Surface
+from pointtta_ros.geometry.boxes import yaw_of
+from pointtta_ros.geometry.nearby import move_into, moved
 from pointtta_ros.geometry.transforms import inverse, rigid, transformed, yaw_rotation
 
+VIEW_POINTS = 1536
 _STALE_FRAMES = 20
 _LESSON_RAD = math.radians(12)
 
@@ -26,44 +28,46 @@ class Track:
     seen_s: float
     T_level_track: np.ndarray
     centre: np.ndarray  # of the latest points, carried into the present level frame
+    yaw_rad: float  # of their box, likewise
     velocity: np.ndarray = field(default_factory=lambda: np.zeros(3))  # against the scene, in the level frame
     sightings: int = 1
     missed: int = 0
+    lessons_given: int = 0
     memory: Memory = field(default_factory=Memory)
     sight: Sight | None = None  # of the scan that last showed it, from the track's frame
 
     surface: Surface | None = None
-    T_track_box: np.ndarray = field(default_factory=lambda: np.eye(4))
+    T_track_shape: np.ndarray = field(default_factory=lambda: np.eye(4))
     adapted: bool = False
     views_used: int = 0
-    eye_used: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    eye_used: list[float] = field(default_factory=list)
     points_used: int = 0
     frames_carried: int = 0
     lost_hold: bool = False  # the completion no longer fits the points
 
     @classmethod
     def begin(cls, id: int, segment: Segment, stamp_s: float) -> "Track":
-        return cls(id, segment, stamp_s, rigid(np.eye(3), segment.bounds[:3]), segment.bounds[:3])
+        return cls(id, segment, stamp_s, rigid(np.eye(3), segment.bounds[:3]), segment.bounds[:3], segment.bounds[6])
 
     @property
     def size_m(self) -> float:
         return max(self.segment.size_m, self.surface.diagonal_m if self.surface else 0.0)
 
     @property
-    def eye(self) -> np.ndarray:
-        return (self.segment.eye - self.T_level_track[:3, 3]) @ self.T_level_track[:3, :3]
+    def eye(self) -> list[float]:
+        return ((self.segment.eye - self.T_level_track[:3, 3]) @ self.T_level_track[:3, :3]).tolist()
 
     def carry(self, T_now_before: np.ndarray) -> None:
         """Follows the sensor's own motion."""
         self.T_level_track = T_now_before @ self.T_level_track
+        self.yaw_rad += yaw_of(T_now_before)
         self.centre, self.velocity = transformed(T_now_before, self.centre), T_now_before[:3, :3] @ self.velocity
 
     def observe(self, segment: Segment, stamp_s: float, odometry: bool, depths: np.ndarray | None) -> None:
         elapsed_s, still = stamp_s - self.seen_s, self.T_level_track
-        shifted = rigid(np.eye(3), segment.bounds[:3] - self.centre) @ still
-        placed, sure = shifted, False
+        placed, sure = still, False
         if self.memory.views:
-            guesses = [rigid(np.eye(3), self.velocity * elapsed_s) @ still, shifted, self._by_corner(segment)]
+            guesses = self._guesses(segment, elapsed_s)
             resting = odometry and math.hypot(*self.velocity) * elapsed_s < 0.03 * self.size_m
             size_m = max(self.size_m, segment.size_m)
             placed, sure = self.memory.locate(
@@ -72,20 +76,24 @@ class Track:
         if not sure:
             self.memory.views.clear()
             self.lost_hold = True
-            placed = shifted
+            placed = _shifted(still, segment.bounds[:3] - self.centre)
         gain = 1.0 if sure else max(0.4, 1 / self.sightings)
         self.velocity += gain * ((placed[:3, 3] - still[:3, 3]) / elapsed_s - self.velocity)
         self.T_level_track, self.centre, self.segment = placed, segment.bounds[:3], segment
-        self.seen_s, self.missed = stamp_s, 0
+        self.yaw_rad, self.seen_s, self.missed = segment.bounds[6], stamp_s, 0
         self.sightings += 1
         self.frames_carried += 1
+
+    def _guesses(self, segment: Segment, elapsed_s: float) -> Iterator[np.ndarray]:
+        yield _shifted(self.T_level_track, self.velocity * elapsed_s)
+        yield _shifted(self.T_level_track, segment.bounds[:3] - self.centre)
+        yield self._by_corner(segment)
 
     def _by_corner(self, segment: Segment) -> np.ndarray:
         """The pose that makes the sides of the two boxes parallel and their nearest corners meet."""
         before, now = self.segment.bounds, segment.bounds
-        R_before = self.T_level_track[:3, :3] @ self.sight.T_sensor_points[:3, :3].T if self.sight else np.eye(3)
-        R_box = R_before @ yaw_rotation(before[6])
-        turn = (now[6] - math.atan2(R_box[1, 0], R_box[0, 0]) + math.pi / 4) % (math.pi / 2) - math.pi / 4
+        R_box = yaw_rotation(self.yaw_rad)
+        turn = (now[6] - self.yaw_rad + math.pi / 4) % (math.pi / 2) - math.pi / 4
         R_turn = yaw_rotation(turn)
         towards = segment.eye - now[:3]
         corner_now = now[:3] + _corner(yaw_rotation(now[6]), now[3:6], towards)
@@ -104,13 +112,12 @@ class Track:
             + (wants_adaptation and not self.adapted)
         )
 
-    def scan(self, depths: np.ndarray | None, view_limit: int) -> ObjectScan:
+    def scan(self, view_limit: int) -> ObjectScan:
         """All that is known of the object, in the level frame."""
         scan = scan_of(self.segment)
         if not self._other_views(view_limit):
             return scan
-        sight = None if depths is None else Sight(depths, self.T_level_track)
-        fused = self.memory.fused(moved(inverse(self.T_level_track), scan.points), self.size_m, sight)
+        fused = self.memory.fused(moved(inverse(self.T_level_track), scan.points), self.size_m, self.sight)
         return ObjectScan(moved(self.T_level_track, fused), scan.eye, scan.box, scan.support_z_m, fused=True)
 
     def lesson(self, later: ObjectScan) -> ObjectScan | None:
@@ -118,36 +125,28 @@ class Track:
         views = [view for view in self.memory.views if angle_between(view.eye, self.eye) > _LESSON_RAD]
         if not views or not later.fused:
             return None
-        view, T = views[self.sightings % len(views)], self.T_level_track
-        return ObjectScan(moved(T, view.points), transformed(T, view.eye), later.box, later.support_z_m)
+        view, T = views[self.lessons_given % len(views)], self.T_level_track
+        return ObjectScan(moved(T, view.points), transformed(T, np.array(view.eye)), later.box, later.support_z_m)
 
     def take(self, shape: Shape, adapted: bool, view_limit: int) -> None:
-        self.surface, T_level_box = surface_of(shape, self.segment)
-        T_track_box = inverse(self.T_level_track) @ T_level_box
-        if self.views_used and self.segment.box_index is None and T_track_box[:3, 0] @ self.T_track_box[:3, 0] < 0:
-            self.surface, T_track_box = self.surface.half_turned(), T_track_box @ box_pose(_HALF_TURN)
-        self.T_track_box, self.adapted, self.views_used = T_track_box, adapted, 1 + self._other_views(view_limit)
+        surface, T_track_shape = Surface.of(shape, self.segment), inverse(self.T_level_track)
+        if self.surface is not None and self.segment.box_index is None:  # a box has no front: keep the one it had
+            turn = yaw_of(T_track_shape) + surface.box[6] - yaw_of(self.T_track_shape) - self.surface.box[6]
+            surface.box[6] += math.pi * (math.cos(turn) < 0)
+        self.surface, self.T_track_shape, self.adapted = surface, T_track_shape, adapted
+        self.views_used = 1 + self._other_views(view_limit)
         self.eye_used, self.points_used = self.eye, len(self.segment.points)
         self.frames_carried, self.lost_hold = 0, False
 
-    def remember(self, depths: np.ndarray | None, view_limit: int) -> None:
-        """Keeps this frame's points. Aligning to them later needs normals, which the completion gives."""
-        self.sight = None if depths is None else Sight(depths, self.T_level_track)
-        if self.surface is None:
-            return
-        points, T_box_track = (
-            moved(inverse(self.T_level_track), self.segment.points[:INPUT_POINTS]),
-            inverse(self.T_track_box),
-        )
-        normals, _ = self.surface.normals_at(moved(T_box_track, points), transformed(T_box_track, self.eye))
-        self.memory.add(View(points, normals @ T_box_track[:3, :3].astype(np.float32), self.eye), view_limit)
+    def remember(self, measured: Measured, view_limit: int) -> None:
+        """Keeps this frame's points. Aligning to them later needs normals, which only the completion gives."""
+        points = moved(self.T_track_shape, measured.points[:VIEW_POINTS])
+        normals = move_into(np.empty_like(points), self.T_track_shape, measured.normals, 0.0)
+        self.memory.add(View(points, normals, self.eye), view_limit)
 
     def _other_views(self, view_limit: int) -> int:
         eye = self.eye
         return min(view_limit - 1, sum(angle_between(view.eye, eye) > NEW_VIEW_RAD / 10 for view in self.memory.views))
-
-
-_HALF_TURN = np.array([0, 0, 0, 0, 0, 0, math.pi])
 
 
 def scan_of(segment: Segment) -> ObjectScan:
@@ -155,8 +154,8 @@ def scan_of(segment: Segment) -> ObjectScan:
     return ObjectScan(segment.points[:INPUT_POINTS], segment.eye, box, segment.support_z_m)
 
 
-def surface_of(shape: Shape, segment: Segment) -> tuple[Surface, np.ndarray]:
-    return Surface.of(shape, None if segment.box_index is None else segment.bounds[6])
+def _shifted(T: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    return rigid(T[:3, :3], T[:3, 3] + shift)
 
 
 def _corner(R_level_box: np.ndarray, size: np.ndarray, towards: np.ndarray) -> np.ndarray:
