@@ -21,7 +21,7 @@ from pointtta_ros.learning.devices import choose_device, synchronise
 from pointtta_ros.learning.graphs import Graphed
 from pointtta_ros.learning.precision import in_half_precision, mixed_precision
 
-GPU_BATCHES = (1, 2, 4, 8, 16, 32)  # a graph for each, so that changing counts never capture one mid-stream
+GPU_BATCHES = (1, 2, 4, 8, 16, 24, 32)  # a graph for each, so that changing counts never capture one mid-stream
 
 
 class ObjectModel:

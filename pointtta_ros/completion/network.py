@@ -46,11 +46,11 @@ class Calibration(nn.Module):
         super().__init__()
         self.logits = nn.ParameterDict({term: nn.Parameter(torch.zeros(())) for term in terms})
         self.log_rate = nn.Parameter(torch.tensor(-3.0))
-        self._terms = terms
+        self.terms = terms
 
     def forward(self) -> Tensor:
         """Each term's weight times the rate."""
-        return torch.stack([self.logits[term] for term in self._terms]).softmax(0) * self.log_rate.exp()
+        return torch.stack([self.logits[term] for term in self.terms]).softmax(0) * self.log_rate.exp()
 
 
 class Network(nn.Module):

@@ -9,13 +9,17 @@ MISS = 1e9
 LANES = 128
 
 
-def cast(rays: Tensor, corners: Tensor) -> Tensor:
-    """How far each unit ray (B x N x 3) goes before it meets a triangle (B x M x 3 x 3), or `MISS`."""
+def edge_planes(corners: Tensor) -> Tensor:
+    """Per triangle, the three planes through the origin and an edge, inside which rays hit, and a volume for depth."""
     a, b, c = corners.unbind(2)
-    # A ray hits if it is inside the three planes through the origin and an edge.
     edges = [torch.cross(p, q - p, dim=2) for p, q in [(a, b), (b, c), (c, a)]]
     volume = (a * torch.cross(b - a, c - a, dim=2)).sum(2, keepdim=True)
-    planes = torch.cat([*edges, volume], 2) * volume.sign()
+    return torch.cat([*edges, volume], 2) * volume.sign()
+
+
+def cast(rays: Tensor, corners: Tensor) -> Tensor:
+    """How far each unit ray (B x N x 3) goes before it meets a triangle (B x M x 3 x 3), or `MISS`."""
+    planes = edge_planes(corners)
     if rays.is_cuda:
         from pointtta_ros.geometry.raycast_cuda import cast_cuda
 

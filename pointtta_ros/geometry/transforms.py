@@ -2,9 +2,11 @@
 
 import numpy as np
 
+_IDENTITY = np.eye(4)
+
 
 def rigid(R: np.ndarray, t: np.ndarray | tuple[float, float, float] = (0.0, 0.0, 0.0)) -> np.ndarray:
-    T = np.eye(4)
+    T = _IDENTITY.copy()
     T[:3, :3], T[:3, 3] = R, t
     return T
 

@@ -1,5 +1,7 @@
 """Procedural furniture, in metres, facing negative y."""
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.random import Generator
 
@@ -141,8 +143,8 @@ def cabinet(rng: Generator) -> np.ndarray:
     parts.box((x - 0.06, y - 0.06, 0), (x - 0.01, y - 0.01, feet + 0.01), "xy")
     rows, columns = np.linspace(feet, top, rng.integers(2, 6)), np.linspace(-x, x, rng.integers(2, 4))
     grip, proud = u(0.015, 0.09), u(0.004, 0.02)
-    for low, high in zip(rows, rows[1:], strict=False):
-        for left, right in zip(columns, columns[1:], strict=False):
+    for low, high in pairwise(rows):
+        for left, right in pairwise(columns):
             middle, level = (left + right) / 2, 0.35 * low + 0.65 * high
             parts.box((left + 0.008, -y - proud, low + 0.008), (right - 0.008, -y, high - 0.008))
             parts.box((middle - grip, -y - proud - 0.025, level), (middle + grip, -y - proud, level + 0.02))

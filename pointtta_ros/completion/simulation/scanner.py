@@ -92,11 +92,13 @@ def scanned(corners: Tensor, sensors: Sensors, flawed: bool = True) -> tuple[Ten
     depth = depth.where(hit, reach) + rough * (dice.normal(len(cell)) * dice.uniform(0.002, 0.008, 1) + strays)
     points = eye + rays * depth[..., None]
     hit &= points[..., 2] > sensors.floor[:, None]
-    ripples = ((points * dice.normal(1, 3) * 12).sum(2) + dice.uniform(0, 7, 1)).sin() + (
-        (points * dice.normal(1, 3) * 12).sum(2)
-    ).sin()
-    glass = lidar & (points[..., 2] > 0.04) & (ripples > dice.uniform(-1.5, 0.5, 1))
-    hit &= ~(dice.chance(0.15 * flawed, 1) & (glass | (ripples > 1.1)))
+    ripples = ((points[:, :, None] * dice.normal(1, 2, 3) * 12).sum(3) + dice.uniform(0, 7, 1, 2)).sin().sum(2)
+    patchy = dice.uniform(0, 1, 1) < torch.where(lidar, 0.3, 0.1) * flawed
+    car_like = lidar & (corners[:, :, 0, 0].amax(1, keepdim=True) > 0.4)
+    glass = patchy & car_like & (points[..., 2] > 0.03) & (ripples > dice.uniform(-1.5, 0.5, 1))
+    cabin = glass & (dice.uniform(0, 1, len(cell)) < dice.uniform(0, 0.5, 1))  # seats, seen through it
+    points = points + rays * (cabin * (0.14 + 0.06 * ripples + dice.normal(len(cell)) * 0.02))[..., None]
+    hit &= cabin | ~(glass | (patchy & (ripples < dice.uniform(-1.8, -0.3, 1))))
 
     most = torch.where(dice.chance(0.08 * flawed, 1), dice.uniform(4, 7.5, 1).exp().long(), INPUT_POINTS)
     count = hit.sum(1, keepdim=True).minimum(most)
