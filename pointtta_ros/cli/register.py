@@ -84,7 +84,8 @@ def _describe(frame: "RegistrationFrame") -> str:
     lines = [f"accepted, expected error {fit.expected_error_m * 1000:.1f} mm; T_scan_model in metres:"]
     lines += ["  " + " ".join(f"{value:10.6f}" for value in row) for row in fit.T_scan_model]
     lines += [
-        f"  {each.part.name}: at {np.round(each.position, 4).tolist()} m, expected error {each.expected_error_m * 1000:.1f} mm"
+        f"  {each.part.name}: at {np.round(each.position, 4).tolist()} m, "
+        f"expected error {each.expected_error_m * 1000:.1f} mm"
         for each in frame.targets
     ]
     return "\n".join(lines)

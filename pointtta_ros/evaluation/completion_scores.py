@@ -44,7 +44,7 @@ def evaluate(data: Path, options: CompletionScoringSettings) -> list[Table | Vie
 
 
 class CompletionScorer(Scorer):
-    errors = ("centre_error_m", "chamfer_mm", "true_boxes")
+    errors = ("hit_share", "centre_error_m", "chamfer_mm")
     checks = ("held_out_mm", "free_space_share")
     note = (
         "Box errors are medians over the true boxes that were found; hit_share counts the missed ones too. "

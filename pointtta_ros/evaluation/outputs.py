@@ -13,12 +13,12 @@ from pointtta_ros.evaluation.replay import Step
 from pointtta_ros.evaluation.result_files import CsvWriter, JsonWriter
 from pointtta_ros.evaluation.sources import BagSource, Source
 from pointtta_ros.evaluation.views import View
-from pointtta_ros.io.bag_reader import BAG_SUFFIXES, CLOUD_TYPE, storage_files
+from pointtta_ros.io.bag_reader import BAG_SUFFIXES, storage_files
 from pointtta_ros.io.bag_writer import BagWriter
 from pointtta_ros.io.clouds import CLOUD_SUFFIXES
 from pointtta_ros.io.files import suffix_of
 from pointtta_ros.io.messages import Outgoing, header
-from pointtta_ros.io.pointcloud2 import encode
+from pointtta_ros.io.pointcloud2 import cloud_message
 
 if TYPE_CHECKING:
     from pointtta_ros.streams.stream import Stream
@@ -157,8 +157,7 @@ class Output(contextlib.AbstractContextManager):
         messages = stream.messages(step.frame) if step.frame else []
         if step.frame and not isinstance(self._source, BagSource):  # there is no input bag to play beside it
             cloud = step.frame.cloud
-            scan = {"header": header(cloud.frame_id, cloud.stamp_ns), **encode(cloud.points)}
-            messages.insert(0, Outgoing("points", CLOUD_TYPE, scan))
+            messages.insert(0, cloud_message("points", header(cloud.frame_id, cloud.stamp_ns), cloud.points))
         status = {"level": DIAGNOSTIC_LEVELS[step.state], "name": self._job.name, "message": step.reason or "ok"}
         diagnostics = {"header": header("", step.arrival.time_ns), "status": [status]}
         for message in [*messages, Outgoing("/diagnostics", "diagnostic_msgs/msg/DiagnosticArray", diagnostics)]:

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -61,9 +62,8 @@ def replay(
     if not source.is_sequence and hasattr(stream, "refresh"):
         stream.refresh = stream.settings.max_objects  # no later frame would catch up on the rest
     console, total, skipped, first_reason = Console(stderr=True), len(source.indices), 0, ""
-    bar = Progress(
-        *Progress.get_default_columns(), MofNCompleteColumn(), console=console, transient=True, disable=total == 1
-    )
+    columns, is_hidden = (*Progress.get_default_columns(), MofNCompleteColumn()), total == 1 or not console.is_terminal
+    bar = Progress(*columns, console=console, transient=True, disable=is_hidden, redirect_stdout=sys.stdout.isatty())
     with _deferred_signals() as stop, bar:
         task = bar.add_task(source.path.name.replace("[", r"\["), total=total)
         for done, arrival in enumerate(source.arrivals(stream), 1):

@@ -12,7 +12,7 @@ from pointtta_ros.evaluation.comparison import Interrupted
 from pointtta_ros.evaluation.replay import Step, replay
 from pointtta_ros.evaluation.self_checks import Jitter
 from pointtta_ros.evaluation.sources import Source
-from pointtta_ros.evaluation.tables import Table
+from pointtta_ros.evaluation.tables import Table, as_text
 from pointtta_ros.evaluation.truth import Truth
 from pointtta_ros.evaluation.views import View
 from pointtta_ros.io.pointcloud2 import Cloud
@@ -46,8 +46,8 @@ class Scorer(ABC):
         self.has_truth = has_truth
         self.rows: list[dict[str, Any]] = []
         self.jitter = Jitter()
-        self._ranked_by = ""
-        self._shown: dict[str, tuple[float, View]] = {}
+        self._ranked_by: list[str] = []
+        self._shown: dict[str, tuple[tuple[float, ...], View]] = {}
         self._start_ns: int | None = None
 
     @abstractmethod
@@ -97,15 +97,20 @@ class Scorer(ABC):
         name = step.arrival.name or f"frame {step.arrival.index}"
         if step.state == "refused":
             if "refused" not in self._shown:
-                self._shown["refused"] = 0.0, self.view(f"First refused: {name}", step)
+                self._shown["refused"] = (), self.view(f"First refused: {name}", step)
             return
         columns = self.errors if self.has_truth else self.checks
-        self._ranked_by = self._ranked_by or next((each for each in columns if np.isfinite(row.get(each, np.nan))), "")
-        if not np.isfinite(error := row.get(self._ranked_by, np.nan)):
+        self._ranked_by = self._ranked_by or [each for each in columns if each in row][:2]
+        if not self._ranked_by or self._ranked_by[0] not in row:
             return
-        for kind, rank in (("Best", error), ("Worst", -error)):
-            if rank < self._shown.get(kind, (np.inf,))[0]:
-                self._shown[kind] = rank, self.view(f"{kind}: {name}, {self._ranked_by} {error:.3g}", step)
+        values = {each: row.get(each, np.nan) for each in self._ranked_by}
+        badness = np.nan_to_num(
+            [-value if each == "hit_share" else value for each, value in values.items()], nan=np.inf
+        )
+        scores = ", ".join(f"{each} {as_text(value)}" for each, value in values.items())
+        for kind, rank in (("Best", tuple(badness)), ("Worst", tuple(-badness))):
+            if kind not in self._shown or rank < self._shown[kind][0]:
+                self._shown[kind] = rank, self.view(f"{kind}: {name}, {scores}", step)
 
     def _results(self) -> list[Table | View]:
         states = [row["state"] for row in self.rows]

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from pointtta_ros.errors import InputError
 from pointtta_ros.evaluation.replay_settings import SourceSettings
-from pointtta_ros.io.bag_reader import CLOUD_TYPE, Bag, Record, natural_order, storage_files
+from pointtta_ros.io.bag_reader import Bag, Record, natural_order, storage_files
 from pointtta_ros.io.clouds import CLOUD_SUFFIXES, TEXT_SUFFIXES, read_cloud
 from pointtta_ros.io.files import suffix_of
 from pointtta_ros.io.messages import stamp_ns
-from pointtta_ros.io.pointcloud2 import Cloud
+from pointtta_ros.io.pointcloud2 import POINT_CLOUD, Cloud
 from pointtta_ros.io.units import METRES_PER
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class BagSource:
         self.bag, self.path, self.files, self.settings = bag, bag.path, bag.files, settings
         truth = getattr(settings, "truth_topic", "")
         self._truth_topics = [name for name in bag.topics if truth and name.strip("/") == truth.strip("/")]
-        self.topic = bag.find(settings.topic, [CLOUD_TYPE], "--topic", skip=[*OWN_CLOUD_TOPICS, *self._truth_topics])
+        self.topic = bag.find(settings.topic, [POINT_CLOUD], "--topic", skip=[*OWN_CLOUD_TOPICS, *self._truth_topics])
         self.indices = chosen_indices(settings, bag.topics[self.topic].count)
         self.listeners: dict[str, Callable[[Any], None]] = {}  # for topics that are no input of the stream
         self.also_waits: Callable[[Cloud], bool] = lambda cloud: False

@@ -9,10 +9,9 @@ from pointtta_ros.evaluation.replay_settings import ScoringSettings
 from pointtta_ros.evaluation.sources import BagSource, Source
 from pointtta_ros.evaluation.truth_files import STAMP_TOLERANCE_S, TrueBox
 from pointtta_ros.geometry.transforms import transformed
-from pointtta_ros.io.bag_reader import CLOUD_TYPE
 from pointtta_ros.io.clouds import read_cloud
 from pointtta_ros.io.messages import frame_id, matrix, stamp_ns
-from pointtta_ros.io.pointcloud2 import Cloud, decode
+from pointtta_ros.io.pointcloud2 import POINT_CLOUD, Cloud, decode
 from pointtta_ros.io.units import METRES_PER
 from pointtta_ros.streams.markers import CUBE
 from pointtta_ros.streams.recent import Recent
@@ -48,11 +47,11 @@ class Truth:
             return
         source.also_waits = self._is_late
         if settings.truth_topic:
-            topic = source.bag.find(settings.truth_topic, (CLOUD_TYPE, *msgtypes), "--truth-topic")
+            topic = source.bag.find(settings.truth_topic, (POINT_CLOUD, *msgtypes), "--truth-topic")
             if topic == source.topic:
                 raise InputError(f"{topic} cannot be both the input and the truth")
             self._msgtype = source.bag.topics[topic].msgtype
-            self._is_map = self._msgtype == CLOUD_TYPE and source.bag.topics[topic].count == 1
+            self._is_map = self._msgtype == POINT_CLOUD and source.bag.topics[topic].count == 1
             if self._is_map:  # published once, so it holds for every frame
                 self._map = source.bag.message(next(source.bag.records([topic])))
             else:
@@ -66,7 +65,7 @@ class Truth:
         return self._placed(message.header, getattr(message.pose, "pose", message.pose), cloud)
 
     def surface(self, cloud: Cloud) -> np.ndarray | None:
-        if self._msgtype != CLOUD_TYPE or (message := self._map if self._is_map else self._message(cloud)) is None:
+        if self._msgtype != POINT_CLOUD or (message := self._map if self._is_map else self._message(cloud)) is None:
             return self._surface
         try:
             true = decode(message)

@@ -26,7 +26,6 @@ from pointtta_ros.io.messages import typestore
 
 BAG_SUFFIXES = (".mcap", ".db3", ".bag")
 STORAGE_SUFFIXES = (*BAG_SUFFIXES, ".mcap.zstd", ".db3.zstd", ".bag.active")
-CLOUD_TYPE = "sensor_msgs/msg/PointCloud2"
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 log = logging.getLogger(__name__)

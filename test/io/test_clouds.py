@@ -13,8 +13,8 @@ CSV = "x,y,z\n" + XYZ.replace(" ", ",")
 
 def pcd_header(count=40, fields="x y z", size="4 4 4", kind="F F F", counts="1 1 1", height=1, data="ascii"):
     return (
-        f"# .PCD v0.7\nVERSION 0.7\nFIELDS {fields}\nSIZE {size}\nTYPE {kind}\nCOUNT {counts}\nWIDTH {count // height}\n"
-        f"HEIGHT {height}\nVIEWPOINT 0 0 0 1 0 0 0\nPOINTS {count}\nDATA {data}\n"
+        f"# .PCD v0.7\nVERSION 0.7\nFIELDS {fields}\nSIZE {size}\nTYPE {kind}\nCOUNT {counts}\n"
+        f"WIDTH {count // height}\nHEIGHT {height}\nVIEWPOINT 0 0 0 1 0 0 0\nPOINTS {count}\nDATA {data}\n"
     )
 
 
