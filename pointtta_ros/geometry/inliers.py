@@ -1,0 +1,45 @@
+"""Which points lie on a surface, when what does not comes in lumps and mostly stands proud of it."""
+
+import numpy as np
+from numba import njit
+
+from pointtta_ros.geometry.distance_field import f32
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def weigh_inliers(
+    distances: np.ndarray,
+    cosines: np.ndarray,
+    patches: np.ndarray,
+    crowds: np.ndarray,
+    clutter: np.ndarray,
+    width: f32,
+    sunk: f32,
+    reach: f32,
+    pool: f32,
+    top: f32,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """One EM step: each point's chance of being an inlier, weight and likelihood, and the inliers' new deviation.
+
+    Inliers follow Student's t (4 degrees, `width`) and face the sensor. `clutter` is the share of outliers in each
+    patch, updated in place; `crowds` counts each patch's points. Clutter is `sunk` times as likely under the surface.
+    """
+    trust, weights, likelihoods = np.empty_like(distances), np.empty_like(distances), np.empty_like(distances)
+    for n in range(len(distances)):
+        trust[n] = clutter[patches[n]]
+    squares, total = f32(0), f32(1e-9)
+    for n in range(len(distances)):
+        r, share = distances[n], trust[n]
+        near = f32(1) / (f32(1) + f32(0.25) * (r / width) * (r / width))
+        facing = min(max(f32(1.5) + f32(5) * cosines[n], f32(0.01)), f32(1))
+        on = (f32(1) - share) * facing * f32(0.375) / width * near * near * np.sqrt(near)
+        off = share * (f32(0.5) if r > 0 else f32(0.5) * sunk) / (reach + abs(r)) + f32(1e-4)
+        trust[n], likelihoods[n] = on / (on + off), on + off
+        weights[n] = f32(1.25) * trust[n] * near
+        squares, total = squares + weights[n] * r * r, total + weights[n]
+    clutter[:] = pool * (1 - trust.mean())
+    for n in range(len(distances)):
+        clutter[patches[n]] += 1 - trust[n]
+    for patch in range(len(clutter)):
+        clutter[patch] = min(max(clutter[patch] / (crowds[patch] + pool), 0.02), top)
+    return trust, weights, likelihoods, np.sqrt(squares / total)

@@ -1,0 +1,73 @@
+"""Poses competing to explain one scan, and by how much the winner beats every different one."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pointtta_ros.registration.elastic import Estimate, Stage, refined
+from pointtta_ros.registration.gate import hidden_share
+from pointtta_ros.registration.organ import Organ
+from pointtta_ros.registration.scan import Scan
+
+TRIAL = Stage(384, 32, (3.0, 2.0, 1.5, 1.0))
+SAME, DIFFERENT = 6.0, 20.0  # mean distance between two poses, over the organ's volume
+CONTENDING = 0.14  # a pose that holds this much less of the scan than the best is beaten without a trial
+MOST_TRIALS = 6  # for each batch of poses
+# A score is the mean log likelihood of the bent organ, with these terms added.
+SHARE_WEIGHT, BEND_WEIGHT, HIDDEN_WEIGHT = 1.5, 0.1, 3.0
+UNTRIED_WEIGHT = 4.0  # a low estimate of the score that a unit of share is worth
+UNIT_MARGIN = 0.25  # wrong poses hardly ever won by this much on validation scans
+FULL_PATCHES = 150  # a scan with fewer patches on the organ wins by chance more easily
+
+
+class Entry(NamedTuple):
+    estimate: Estimate
+    share: float
+    score: float
+    source: str
+
+
+class Contest:
+    def __init__(self, organ: Organ, scan: Scan) -> None:
+        self.organ, self.scan = organ, scan
+        self._tried: list[Entry] = []
+        self._starts = np.zeros((0, 4, 4))  # where those began
+        self._untried, self._untried_shares = np.zeros((0, 4, 4)), np.zeros(0)
+        self.margin = 0.0
+
+    @property
+    def best(self) -> Entry:
+        return max(self._tried, key=lambda entry: entry.score)
+
+    def enter(self, poses: np.ndarray, shares: np.ndarray, source: str) -> None:
+        """Rigid poses `T_organ_centred` and the share of the scan that each holds."""
+        least = max(shares.max(), max((entry.share for entry in self._tried), default=0.0)) - CONTENDING
+        order, trials, waiting = np.argsort(-shares, kind="stable"), 0, []
+        for index in order:
+            if shares[index] < least or trials == MOST_TRIALS:
+                waiting.append(index)
+            elif not (self.organ.apart(poses[index], self._starts) < SAME).any():
+                self._try(poses[index], float(shares[index]), source)
+                trials += 1
+        self._untried = np.concatenate([self._untried, poses[waiting]])
+        self._untried_shares = np.concatenate([self._untried_shares, shares[waiting]])
+        self.margin = self._margin()
+
+    def _try(self, T: np.ndarray, share: float, source: str) -> None:
+        estimate = refined(self.organ, self.scan, Estimate(T), TRIAL)
+        score = estimate.likelihood + SHARE_WEIGHT * share - BEND_WEIGHT * math.log1p(estimate.bend)
+        score -= HIDDEN_WEIGHT * hidden_share(self.organ, self.scan, estimate)
+        self._tried.append(Entry(estimate, share, score if math.isfinite(score) else -1e9, source))
+        self._starts = np.concatenate([self._starts, T[None]])
+
+    def _margin(self) -> float:
+        best = self.best
+        apart = self.organ.apart(best.estimate.T, np.stack([entry.estimate.T for entry in self._tried]))
+        leads = [best.score - entry.score for entry, far in zip(self._tried, apart > DIFFERENT, strict=True) if far]
+        rivals = self._untried_shares[self.organ.apart(best.estimate.T, self._untried) > DIFFERENT]
+        lead = best.share - max(rivals, default=-1.0 if leads else best.share - CONTENDING)
+        if not leads or lead > CONTENDING:
+            leads.append(UNTRIED_WEIGHT * lead)
+        size = min(1.0, best.estimate.patches_held / FULL_PATCHES) ** 0.75
+        return max(0.0, float(min(leads)) * size / UNIT_MARGIN)

@@ -1,0 +1,57 @@
+"""Checks of what callers hand to `Registrar`."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pointtta_ros.errors import InputError
+from pointtta_ros.io.files import check_limit
+from pointtta_ros.io.mesh_repair import Mesh, repaired, without_islands
+from pointtta_ros.io.meshes import read_organ
+from pointtta_ros.io.units import LPS_FROM_RAS, check_organ_size, metres_per, organ_units
+from pointtta_ros.registration.settings import RegistrationSettings
+
+
+def organ_mesh(source: Any, settings: RegistrationSettings) -> Mesh:
+    """The organ in metres and LPS, from a file or from (vertices, faces)."""
+    if isinstance(source, str | os.PathLike):
+        return read_organ(source, settings.mesh_units, settings.mesh_axes, settings.mesh_label)
+    try:
+        vertices, faces = source
+        vertices, faces = np.asarray(vertices, float), np.asarray(faces).astype(np.int64, casting="same_kind")
+        check_limit(len(faces), "faces")
+        mesh = without_islands(repaired(vertices * LPS_FROM_RAS if settings.mesh_axes == "ras" else vertices, faces))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"mesh must be a file or a (vertices, faces) pair: {error}") from error
+    units = settings.mesh_units
+    if units == "auto":
+        units = "m" if organ_units(mesh.extent_m) == "m" else "mm"
+    check_organ_size(mesh.extent_m * metres_per(units), units)
+    return replace(mesh, vertices=mesh.vertices * metres_per(units), units=units)
+
+
+def checked_viewpoint(viewpoint: Any) -> np.ndarray | None:
+    return None if viewpoint is None else _numbers(viewpoint, (3,), "viewpoint must be three finite numbers, or None")
+
+
+def checked_pose(pose: Any, name: str, may_scale: bool = False) -> np.ndarray:
+    """A 4 x 4 pose, with the rounding taken out of its rotation."""
+    T = _numbers(pose, (4, 4), f"{name} must be a finite 4 x 4 matrix")
+    left, sizes, right = np.linalg.svd(T[:3, :3])
+    scale = sizes.mean() if may_scale else 1.0
+    if not (np.abs(sizes - scale).max() < 0.01 * scale and np.linalg.det(T[:3, :3]) > 0 and abs(T[3, :3]).max() < 1e-9):
+        raise InputError(f"{name} must be a rotation and a shift, with 0 0 0 1 as its last row")
+    T[:3, :3], T[3, 3] = scale * left @ right, 1.0
+    return T
+
+
+def _numbers(values: Any, shape: tuple[int, ...], complaint: str) -> np.ndarray:
+    try:
+        array = np.array(values, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(complaint) from error
+    if array.shape != shape or not np.isfinite(array).all():
+        raise InputError(complaint)
+    return array

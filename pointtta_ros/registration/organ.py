@@ -1,0 +1,150 @@
+"""The preoperative organ, prepared once for searching and bending.
+
+Work is done in the organ frame: the mesh moved into the positive octant and scaled to the area of an adult liver
+in millimetres. Lengths without a unit in this package are in that frame, so one set of widths serves any organ.
+"""
+
+import hashlib
+import logging
+import os
+import zipfile
+from pathlib import Path
+
+import numpy as np
+from platformdirs import user_cache_path
+
+from pointtta_ros.errors import InputError
+from pointtta_ros.geometry.distance_field import DistanceField, build_field
+from pointtta_ros.geometry.local_planes import patch_planes, spread_rows
+from pointtta_ros.geometry.sampling import sample_surface
+from pointtta_ros.geometry.transforms import transformed
+from pointtta_ros.io.files import replacing
+from pointtta_ros.io.mesh_repair import Mesh
+from pointtta_ros.registration.modes import Modes, build_modes
+
+log = logging.getLogger(__name__)
+
+CACHE_FORMAT = 1  # raise it whenever `_prepare` would give something else
+CACHED_ORGANS = 64
+AREA = 90_000.0
+CELL, MARGIN = 2.0, 24.0
+MOST_CELLS = 12_000_000
+PATCH_RADIUS = 25.0
+ANCHOR_COUNT = 448
+PROBE_COUNT = 64
+
+
+class Organ:
+    def __init__(self, mesh: Mesh, cache_dir: str = "none") -> None:
+        self.mesh, self.vertices, self.faces = mesh, mesh.vertices, mesh.faces
+        arrays = _cached(mesh, cache_dir)
+        self.T_model_organ = arrays["T_model_organ"]
+        self.T_organ_model = np.linalg.inv(self.T_model_organ)
+        self.unit_m = float(self.T_model_organ[0, 0])
+        self.field = DistanceField(arrays["planes"], CELL)
+        self.anchors = arrays["anchors"]  # A x 3 x 4: a patch's axes, outward normal first, and its middle
+        self.inner_points = arrays["inner_points"]
+        self.surface_points, self.surface_normals = arrays["surface_points"], arrays["surface_normals"]
+        self.probes = arrays["probes"]  # stand for the volume wherever an error is averaged
+        self.use_modes(Modes(arrays["centres"], arrays["coefficients"]))
+
+    def use_modes(self, modes: Modes) -> None:
+        self.modes, self.probe_modes = modes, modes(self.probes)
+        self.mode_grid = modes.on_grid(self.surface_points.max(0) + 2 * CELL)
+        checked = np.concatenate([self.probes, self.anchors[:, :, 3]])
+        self.mode_gradients = np.stack([modes(checked + step) - modes(checked - step) for step in np.eye(3) / 2], 2)
+
+    def apart(self, T: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """The mean distance between where a pose `T_organ_centred` and another, or each of several, put the organ."""
+        change = T @ np.linalg.inv(others) - np.eye(4)
+        moves = change[..., :3, :3] @ self.probes.T + change[..., :3, 3:]
+        return np.sqrt((moves**2).sum(-2)).mean(-1)
+
+    @property
+    def interior(self) -> np.ndarray:
+        """Points spread through the volume, in the model frame, in random order."""
+        return transformed(self.T_model_organ, self.inner_points)
+
+    @property
+    def surface(self) -> np.ndarray:
+        """Points spread over the surface, in the model frame, in random order."""
+        return transformed(self.T_model_organ, self.surface_points)
+
+
+def _prepare(mesh: Mesh) -> dict[str, np.ndarray]:
+    rng = np.random.default_rng(0)
+    a, b, c = mesh.vertices[mesh.faces].transpose(1, 0, 2)
+    unit_m = np.sqrt(np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2 / AREA)
+    if np.prod(np.ptp(mesh.vertices, axis=0) + 2 * MARGIN * unit_m) > MOST_CELLS * (CELL * unit_m) ** 3:
+        raise InputError("the mesh is too thin or scattered to be an organ's surface")
+    T_model_organ = np.diag([unit_m, unit_m, unit_m, 1.0])
+    T_model_organ[:3, 3] = mesh.vertices.min(0) - MARGIN * unit_m
+    vertices = (mesh.vertices - T_model_organ[:3, 3]) / unit_m
+    field = build_field(*_thinned(vertices, mesh.faces), CELL, MARGIN)
+    cells = np.argwhere(field.at_centres() < 0)
+    if len(cells) * CELL**3 < 2 * AREA:
+        raise InputError("the mesh encloses almost no volume; it must be the whole organ's surface")
+    inner_points = cells[rng.choice(len(cells), 4000, replace=False)] * CELL
+    points, normals = (each.astype(np.float32) for each in sample_surface(vertices, mesh.faces, 20_000, rng))
+    return {
+        "T_model_organ": T_model_organ,
+        "planes": field.planes,
+        "anchors": _anchors(points[:6000], normals[:6000]),
+        "inner_points": inner_points,
+        "surface_points": points,
+        "surface_normals": normals,
+        "probes": _probes(inner_points),
+        **build_modes(inner_points, points)._asdict(),
+    }
+
+
+def _thinned(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A mesh much finer than the field, with the vertices of each half cell merged. A closed one stays closed."""
+    if len(faces) < 150_000:
+        return vertices, faces
+    x, y, z = (vertices / (0.7 * CELL)).astype(np.int64).T
+    merged = np.unique(x << 40 | y << 20 | z, return_inverse=True)[1]
+    faces = merged[faces]
+    means = np.stack([np.bincount(merged, column) for column in vertices.T], 1) / np.bincount(merged)[:, None]
+    return means, faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
+
+
+def _anchors(points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    rows = spread_rows(points, ANCHOR_COUNT)
+    _, middles, _, axes = patch_planes(points[rows], points, PATCH_RADIUS, (normals[rows], normals))
+    axes[np.einsum("ni,ni->n", axes[:, :, 0], normals[rows]) < 0] *= [-1, -1, 1]
+    return np.concatenate([axes, middles[:, :, None]], axis=2).astype(np.float32)
+
+
+def _probes(inner_points: np.ndarray) -> np.ndarray:
+    """The middles of parts of about equal volume, found by halving."""
+    parts = [inner_points]
+    while len(parts) < PROBE_COUNT:
+        ordered = [part[np.argsort(part[:, part.var(0).argmax()], kind="stable")] for part in parts]
+        parts = [half for part in ordered for half in np.array_split(part, 2)]
+    return np.array([part.mean(0) for part in parts])
+
+
+def _cached(mesh: Mesh, cache_dir: str) -> dict[str, np.ndarray]:
+    if cache_dir == "none":
+        return _prepare(mesh)
+    folder = Path(cache_dir).expanduser() if cache_dir else user_cache_path("pointtta") / "organs"
+    digest = hashlib.sha256(mesh.vertices.tobytes() + mesh.faces.tobytes()).hexdigest()[:32]
+    path = folder / f"organ-{CACHE_FORMAT}-{digest}.npz"
+    try:
+        with path.open("rb") as file:
+            return dict(np.load(file))
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        arrays = _prepare(mesh)
+    try:
+        # It is a patient's anatomy, so only its owner may read it.
+        with (
+            replacing(path) as partial,
+            open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as out,
+        ):
+            np.savez(out, **arrays)  # type: ignore[arg-type]
+        for old in sorted(folder.glob("organ-*-" + "?" * 32 + ".npz"), key=os.path.getmtime)[:-CACHED_ORGANS]:
+            old.unlink()
+    except (InputError, OSError) as error:
+        log.warning("the prepared organ is not cached: %s", error)
+    return arrays

@@ -1,0 +1,110 @@
+"""A cloud made ready for fitting: thinned evenly, centred, shuffled and in the organ's units."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pointtta_ros.errors import InputError
+from pointtta_ros.geometry.sampling import unit
+from pointtta_ros.geometry.voxels import shuffled_rows, usable_points, voxelise
+
+VOXEL = 2.5
+PATCH_CELL = 10.0
+MOST_GIVEN, MOST_READ, MOST_AVERAGED, MOST_POINTS = 50_000_000, 50_000, 12_000, 3072
+FREE_SCALE_RADIUS = 50.0  # the median distance from its middle that a scan of unknown scale is given
+
+
+@dataclass(frozen=True)
+class Scan:
+    points: np.ndarray  # float32; any leading part is a fair sample
+    viewpoint: np.ndarray | None
+    T_scan_centred: np.ndarray  # back to the caller's frame and units
+    free_scale: bool = False
+
+    @classmethod
+    def of(cls, points: np.ndarray, viewpoint: np.ndarray | None, unit_m: float, free_scale: bool = False) -> "Scan":
+        """`points` come from `selected`. `unit_m` is the organ's unit in the scan's own metres."""
+        # Voxels are laid from the caller's origin, so that the order of the points changes nothing.
+        block = 256 * VOXEL * unit_m
+        origin = np.round(_middle(points[:: len(points) // 128 + 1]).astype(float) / block) * block
+        local = usable_points(points, origin, np.eye(3) / unit_m)[0]
+        if len(local) > MOST_AVERAGED:
+            local = local[shuffled_rows(local, MOST_AVERAGED)]
+        voxels = voxelise(local, VOXEL).centres
+        centre = _middle(voxels)
+        order = np.argsort(_scattered(len(voxels)))[:MOST_POINTS]
+        T = np.diag([unit_m, unit_m, unit_m, 1.0])
+        T[:3, 3] = origin + centre * unit_m
+        eye = None if viewpoint is None else (viewpoint - T[:3, 3]) / unit_m
+        return cls(voxels[order] - centre, eye, T, free_scale)
+
+    def scaled(self, factor: float) -> "Scan":
+        viewpoint = None if self.viewpoint is None else self.viewpoint * factor
+        T = self.T_scan_centred @ np.diag([1 / factor] * 3 + [1.0])
+        return replace(self, points=self.points * np.float32(factor), viewpoint=viewpoint, T_scan_centred=T)
+
+    @cached_property
+    def radius(self) -> float:
+        """Half of the points are within this of the middle."""
+        return float(_middle(np.linalg.norm(self.points[:512], axis=1)))
+
+    @cached_property
+    def patches(self) -> np.ndarray:
+        """The coarse voxel of each point."""
+        return voxelise(self.points, PATCH_CELL).of_point
+
+    @cached_property
+    def lens(self) -> np.ndarray:
+        """The viewpoint, then two rows that take a unit ray to image coordinates of unit spread."""
+        if self.viewpoint is None:
+            return np.zeros((3, 3), np.float32)
+        rays = unit(self.points[:256] - self.viewpoint)
+        variances, axes = np.linalg.eigh(rays.T @ rays / len(rays))
+        return np.vstack([self.viewpoint, axes.T[:2] / np.sqrt(variances[:2, None].clip(1e-9))]).astype(np.float32)
+
+
+def selected(points: np.ndarray, labels: np.ndarray | None, label: int, region: tuple[float, ...]) -> np.ndarray:
+    """The real points that have the organ's label and lie in the region; a fair sample if there are very many."""
+    try:
+        points = np.asarray(points)
+        points = points if points.dtype in (np.float32, np.float64) else points.astype(float, casting="same_kind")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"points must be an N x 3 array of numbers: {error}") from error
+    if points.size and (points.ndim != 2 or points.shape[1] != 3):
+        raise InputError(f"points must be N x 3, not {points.shape}")
+    if len(points) > MOST_GIVEN:
+        raise InputError(f"the scan has {len(points):,} points, and the limit is {MOST_GIVEN:,}")
+    points = points.reshape(-1, 3)
+    if labels is not None:
+        labels = np.asarray(labels)
+        if labels.shape != (len(points),) or labels.dtype.kind not in "biuf":
+            raise InputError(f"labels must be one number for each of the {len(points)} points, not {labels.shape}")
+        points = points.compress(labels > 0 if label < 0 else labels == label, axis=0)
+    if region:
+        points = points.compress(((points >= region[:3]) & (points <= region[3:])).all(axis=1), axis=0)
+    # Thinning comes first where it can, as a depth camera's frame has far more points than a fit needs.
+    for count in (MOST_READ, 8 * MOST_READ, len(points)):
+        some = points if count >= len(points) else points.take((_scattered(count) * len(points)).astype(int), axis=0)
+        some = np.require(some, requirements=["C", "W"])
+        rows = usable_points(some, np.zeros(3), np.eye(3))[1]
+        if len(rows) >= MOST_AVERAGED or len(some) == len(points):
+            break
+    return some if len(rows) == len(some) else some.take(rows, axis=0)
+
+
+def guessed_unit(points: np.ndarray) -> float:
+    """The unit that gives a scan of unknown scale a typical size."""
+    points = points[:: len(points) // 8192 + 1]
+    return float(_middle(np.linalg.norm(points - _middle(points), axis=1))) / FREE_SCALE_RADIUS or 1.0
+
+
+def _middle(values: np.ndarray) -> np.ndarray:
+    """The median of each column, without `np.median`'s overhead."""
+    return np.partition(values, len(values) // 2, axis=0)[len(values) // 2]
+
+
+def _scattered(count: int) -> np.ndarray:
+    """Numbers in 0..1, of which every run is evenly spread."""
+    turns = np.arange(count) * 0.6180339887498949
+    return turns - np.floor(turns)

@@ -1,0 +1,51 @@
+"""Settings of `Registrar`."""
+
+from dataclasses import dataclass
+
+from pointtta_ros.errors import InputError
+from pointtta_ros.io.units import MESH_UNITS, SPACES
+from pointtta_ros.registration.learned_settings import LearnedSettings
+from pointtta_ros.settings import DeviceSettings, setting
+
+
+@dataclass(frozen=True)
+class RegistrationSettings(LearnedSettings, DeviceSettings):
+    mesh_units: str = setting("auto", "Units of the mesh; auto tells m from mm by its size.", choices=MESH_UNITS)
+    mesh_axes: str = setting("auto", "Axes of the mesh file; auto follows its header, else LPS.", choices=SPACES)
+    mesh_label: int = setting(0, "The organ's label, if the mesh is a mask with several.", low=0, high=2**31 - 1)
+    method: str = setting(
+        "auto",
+        "search tries thousands of poses; learned is the matcher alone; auto searches, and asks the matcher in doubt.",
+        choices=("auto", "search", "learned"),
+    )
+    scale: str = setting(
+        "metric", "unknown also finds the scan's scale, as monocular input needs.", choices=("metric", "unknown")
+    )
+    max_error_m: float = setting(
+        0.015, "Refuse a pose whose expected error is larger.", unit="m", low=0.0, high=1.0, live=True
+    )
+    min_margin: float = setting(
+        1.0, "Refuse a pose that beats a different one by less; higher is stricter.", low=0.0, high=100.0, live=True
+    )
+    organ_label: int = setting(
+        -1, "Given labels, keep the points with this one; -1 keeps all above zero.", low=-1, high=2**32, live=True
+    )
+    region: tuple[float, ...] = setting(
+        (),
+        "Keep only points in this box of the scan's frame: least x, y, z, then greatest.",
+        unit="m",
+        length=6,
+        live=True,
+    )
+    elastic: bool = setting(True, "Nodes and commands output the deformed organ and structures.", live=True)
+    max_gap_s: float = setting(
+        0.5, "Search again after this long without an accepted frame.", unit="s", low=0.0, high=3600.0, live=True
+    )
+    cache_dir: str = setting("", "Where prepared organs are kept; empty for the user's cache, none for nowhere.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if any(least >= greatest for least, greatest in zip(self.region[:3], self.region[3:], strict=True)):
+            raise InputError(f"region must be the least x, y, z and then greater ones, not {list(self.region)}")
+        if self.method == "learned" and self.scale == "unknown":
+            raise InputError("the matcher needs a metric scan; with scale unknown, set method to auto or search")
