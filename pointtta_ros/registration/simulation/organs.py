@@ -38,19 +38,13 @@ class Specimen:
         inward = np.einsum("ni,ni->n", unit(self.points[rows] - tried), self.normals[rows])
         return tried[np.argsort(inward < 0.9, kind="stable")[:count]]
 
-    def varied(self, rng: np.random.Generator) -> "Specimen":
-        """Another patient's organ: this one stretched and bent."""
-        stretch = np.eye(3) + rng.normal(0, 0.08, (3, 3))
-        bend, size = random_field(self.points, self.radius_m, rng), self.radius_m * rng.uniform(0, 0.07)
-        shift = bend(self.points)
-        gain = size / np.sqrt(shift.var(0).sum())
-        # The surface turns with the field, so follow two tangents through it.
-        across = unit(np.cross(self.normals, [0.53, 0.62, 0.58])) * 0.01 * self.radius_m
-        tangents = [
-            (step + gain * (bend(self.points + step) - shift)) @ stretch
-            for step in (across, np.cross(self.normals, across))
-        ]
-        return Specimen((self.points + gain * shift) @ stretch, unit(np.cross(*tangents)))
+
+def varied(vertices: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Another patient's organ: these vertices stretched and bent."""
+    size = np.sqrt(vertices.var(0).sum())
+    shift = random_field(vertices, 1.7 * size, rng)(vertices)
+    bent = vertices + shift * size * rng.uniform(0, 0.16) / np.sqrt(shift.var(0).sum())
+    return bent @ (np.eye(3) + rng.normal(0, 0.08, (3, 3)))
 
 
 def procedural_organ(rng: int | np.random.Generator = 0, vertex_count: int = 3000) -> tuple[np.ndarray, np.ndarray]:

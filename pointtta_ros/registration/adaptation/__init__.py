@@ -1,0 +1,1 @@
+"""Test-time adaptation of the matcher, one method a file."""

@@ -1,0 +1,138 @@
+"""The learned matcher for one organ: scans in, poses, matches and inlier weights out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.spatial import cKDTree
+from torch import Tensor
+
+from pointtta_ros.errors import InputError
+from pointtta_ros.geometry.sampling import unit
+from pointtta_ros.learning.graphs import Graphed
+from pointtta_ros.registration.adaptation.base import Adaptation, Pair, Side, State
+from pointtta_ros.registration.adaptation.layer_norm import LayerNormCalibration
+from pointtta_ros.registration.adaptation.pea import EmbeddingAlignment
+from pointtta_ros.registration.adaptation.point_tta import PointTta
+from pointtta_ros.registration.adaptation.purge_gate import PurgeGate
+from pointtta_ros.registration.learned_settings import LearnedSettings
+from pointtta_ros.registration.matcher.poses import Solution
+from pointtta_ros.registration.matcher.pyramid import FINE, Pyramid, build_pyramid, pack
+from pointtta_ros.registration.matcher.storage import load_matcher
+
+METHODS: dict[str, type[Adaptation]] = {
+    "none": Adaptation,
+    "ln": LayerNormCalibration,
+    "pea": EmbeddingAlignment,
+    "purge_gate": PurgeGate,
+    "point_tta": PointTta,
+}
+TRIED_BY_AUTO = ("none", "ln")
+MOST_POSES = 32
+DISTINCT_RADII = 0.1  # poses that move the organ by less are the same pose
+FARTHEST_RADII = 100.0
+
+
+@dataclass(frozen=True)
+class Proposals:
+    poses: np.ndarray  # K x 4 x 4, each a T_scan_model; distinct, best first
+    inlier_ratios: np.ndarray  # the share of matches that each pose explains
+    inlier_weights: np.ndarray  # for each point of the scan, how likely it is to lie on the organ
+    matches: tuple[np.ndarray, np.ndarray, np.ndarray]  # model points, scan points, scores
+
+
+class LearnedMatcher:
+    """Encodes the organ once, from points spread evenly over it and their outward normals. Lengths are metres."""
+
+    def __init__(
+        self, surface_points: np.ndarray, surface_normals: np.ndarray, settings: LearnedSettings, device: torch.device
+    ) -> None:
+        matcher, source = load_matcher(settings.weights)
+        self._matcher, self._device = matcher.requires_grad_(False).to(device), device
+        self._centre = surface_points.mean(0)
+        self._radius_m = float(np.linalg.norm(surface_points - self._centre, axis=1).max())
+        self._surface = (surface_points - self._centre) / self._radius_m
+        packed = pack([build_pyramid(self._surface, surface_normals, matcher.config)], matcher.config)
+        self._names = list(packed)
+        self._model = Side.of(matcher, {name: torch.from_numpy(each).to(device) for name, each in packed.items()})
+        source = {name: each.to(device) for name, each in source.items()}
+        chosen = TRIED_BY_AUTO if settings.adaptation == "auto" else (settings.adaptation,)
+        self._methods, self._continual = [METHODS[name](source) for name in chosen], settings.continual
+        self._graph = Graphed(self._run, device)
+        self.reset()
+
+    def reset(self) -> None:
+        """Forgets what continual adaptation has seen."""
+        self._states = [method.start() for method in self._methods]
+        self._pending: list[State] | None = None
+
+    def commit(self) -> None:
+        """Lets the last proposed scan count in continual adaptation. Call it only for accepted frames."""
+        if self._pending is not None:
+            self._states, self._pending = self._pending, None
+
+    def warm_up(self) -> None:
+        self.propose(self._surface[self._surface[:, 0] > 0] * self._radius_m)
+        self._pending = None
+
+    def propose(
+        self, points: np.ndarray, viewpoint: np.ndarray | tuple[float, float, float] | None = None
+    ) -> Proposals:
+        self._pending = None
+        if points.ndim != 2 or points.shape[1] != 3 or not len(points) or not np.isfinite(points).all():
+            raise InputError(f"the matcher needs N x 3 finite points; this cloud is {points.shape}")
+        centre = np.median(points, 0)
+        scan = (points - centre) / self._radius_m
+        near = np.abs(scan).max(1) < FARTHEST_RADII
+        if not near.any():
+            raise InputError("the scan is far larger than the organ; check the units of both")
+        shift = scan[near].mean(0)
+        scan, centre = scan - shift, centre + shift * self._radius_m
+        facing = None if viewpoint is None else unit(np.asarray(viewpoint) - points[near])
+        config = self._matcher.config
+        pyramid = build_pyramid(scan[near], facing, config)
+        packed = pack([pyramid], config, config.most if self._device.type == "cuda" else None)
+        inputs = [torch.from_numpy(packed[name]) for name in self._names]
+        solutions, states = self._graph(*inputs, *(each for state in self._states for each in state))
+        if self._continual and all(each.isfinite().all() for state in states for each in state):
+            self._pending = [tuple(each.clone() for each in state) for state in states]
+        return self._proposals(Solution(*(each.cpu() for each in solutions)), pyramid, scan, centre)
+
+    def _run(self, *inputs: Tensor) -> tuple[Solution, list[State]]:
+        """One row of the solution for each method."""
+        packed: Mapping[str, Tensor] = dict(zip(self._names, inputs, strict=False))
+        rest = iter(inputs[len(packed) :])
+        pair = Pair(self._matcher, self._model, Side.of(self._matcher, packed))
+        before = [tuple(next(rest) for _ in state) for state in self._states]
+        runs = [method(pair, state) for method, state in zip(self._methods, before, strict=True)]
+        return Solution(*map(torch.cat, zip(*(run[0] for run in runs), strict=True))), [run[1] for run in runs]
+
+    def _proposals(self, solutions: Solution, pyramid: Pyramid, scan: np.ndarray, centre: np.ndarray) -> Proposals:
+        poses, ratios, model_points, scan_points, scores, shares = (each.double().numpy() for each in solutions)
+        best = ratios[:, 0].argmax()
+        order = np.argsort(-ratios.ravel(), kind="stable")
+        order = order[_distinct(poses.reshape(-1, 3, 4)[order], self._surface[:32])]
+        found = poses.reshape(-1, 3, 4)[order]
+        left, _, right = np.linalg.svd(found[..., :3])  # to a rotation in double precision
+        T = np.tile(np.eye(4), (len(found), 1, 1))
+        T[:, :3, :3] = left @ right
+        T[:, :3, 3] = found[..., 3] * self._radius_m + centre - T[:, :3, :3] @ self._centre
+        gaps, voxels = cKDTree(pyramid.points[FINE], balanced_tree=False).query(scan)
+        weights = shares[best, voxels] * (gaps < 2 * self._matcher.config.voxels[FINE])
+        kept = scores[best] > 0
+        matched = (
+            model_points[best, kept] * self._radius_m + self._centre,
+            scan_points[best, kept] * self._radius_m + centre,
+        )
+        return Proposals(T, ratios.ravel()[order], weights, (*matched, scores[best, kept]))
+
+
+def _distinct(poses: np.ndarray, probes: np.ndarray) -> list[int]:
+    """The first pose of each group of near ones."""
+    placed = (poses[..., :3] @ probes.T + poses[..., 3:]).reshape(len(poses), -1)
+    left, kept = np.arange(len(poses)), []
+    while len(left) and len(kept) < MOST_POSES:
+        kept.append(int(left[0]))
+        left = left[((placed[left] - placed[left[0]]) ** 2).sum(1) > len(probes) * DISTINCT_RADII**2]
+    return kept

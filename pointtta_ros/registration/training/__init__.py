@@ -1,0 +1,1 @@
+"""Training the matcher on scans that are simulated on the fly."""
