@@ -76,7 +76,7 @@ def replay(
                     log.warning("skipped %s: %s", arrival.name or f"frame {arrival.index}", step.reason)
             consume(step)
             bar.advance(task)
-            if not console.is_terminal and total >= 10 and done * 10 // total > (done - 1) * 10 // total:
+            if not console.is_terminal and total > 10 and done * 10 // total > (done - 1) * 10 // total:
                 log.info("%d of %d clouds", done, total)
             if stop.is_set():
                 raise KeyboardInterrupt

@@ -85,8 +85,8 @@ def open3d_failures() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def tidied(path: Path, is_text: bool, first_word: str = "", case: Callable[[str], str] = str.lower) -> Iterator[Path]:
-    """The file as strict parsers want it: if text, a copy in one case and with plain lines, from `first_word` on."""
+def tidied(path: Path, is_text: bool, first_word: str = "", tidy: Callable[[str], str] = str.lower) -> Iterator[Path]:
+    """The file as strict parsers want it: if text, a copy with plain lines, in lower case, from `first_word` on."""
     if not is_text:
         yield path
         return
@@ -95,7 +95,7 @@ def tidied(path: Path, is_text: bool, first_word: str = "", case: Callable[[str]
         with path.open(encoding="utf-8-sig", errors="replace") as source, copy.open("w", encoding="utf-8") as target:
             started = False
             for line in source:
-                line = case(line.strip())
+                line = tidy(line.strip())
                 started = started or line.startswith(first_word)
                 if line and started:
                     target.write(line + "\n")

@@ -92,15 +92,19 @@ def _read_open3d(path: Path, suffix: str) -> tuple[np.ndarray, np.ndarray, str]:
         source = checked_ply(path)
     else:
         is_text = suffix in (".obj", ".off") or (suffix == ".stl" and _is_text_stl(path))
-        source = tidied(
-            path, is_text, "solid" if suffix == ".stl" else "", str.upper if suffix == ".off" else str.lower
-        )
+        tidy = {".off": str.upper, ".obj": _obj_geometry}.get(suffix, str.lower)
+        source = tidied(path, is_text, "solid" if suffix == ".stl" else "", tidy)
     with source as plain, open3d_failures():
         if suffix in (".ply", ".off"):
             mesh = open3d.io.read_triangle_mesh(str(plain))
         else:  # the older reader leaves out faces with more than three corners
             mesh = open3d.t.io.read_triangle_mesh(str(plain)).to_legacy()
     return np.asarray(mesh.vertices), np.asarray(mesh.triangles), ""
+
+
+def _obj_geometry(line: str) -> str:
+    """Assimp goes by a line's first letter, so a title could pass for a face."""
+    return line.lower() if re.match(r"(?i)(v[tn]?|f)\s|[-\d]", line) else ""
 
 
 def _is_text_stl(path: Path) -> bool:

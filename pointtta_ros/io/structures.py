@@ -72,6 +72,8 @@ def near_organ(found: list[Structure], organ: Mesh, whole_body: bool = False) ->
     is_near = [((each.vertices >= low) & (each.vertices <= high)).all(axis=1).any() for each in found]
     if not found:
         raise InputError("it holds no placed points")
+    if broken := [each.name for each in found if not np.isfinite(each.vertices).all()]:
+        raise InputError(f"the position of {broken[0]!r} is not a finite number")
     if not (any(is_near) if whole_body else all(is_near)):
         raise InputError(
             f"{found[is_near.index(False)].name!r} lies far outside the organ; "
@@ -104,7 +106,9 @@ def _markups(path: Path) -> list[tuple[str, np.ndarray]]:
         for point in markup.get("controlPoints", []):
             if point.get("positionStatus", "defined").lower() == "defined":
                 position = np.array(point["position"], np.float64).reshape(3) * scale
-                points.append((point.get("label", "").strip(), position * LPS_FROM_RAS if space == "ras" else position))
+                points.append(
+                    (str(point.get("label") or "").strip(), position * LPS_FROM_RAS if space == "ras" else position)
+                )
     return points
 
 

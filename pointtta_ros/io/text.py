@@ -16,6 +16,7 @@ SAMPLE_LINES = 200
 NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)  # noqa: RUF001
 UNIT_ENDING = re.compile(r"(.+?)_(mm|cm|m|deg|rad)")
 COMMENT = ("#", "//", "%")
+CELL_OF_SEVERAL_LINES = re.compile(r'"(?<![^\n,;\t]")[^",;\t\n][^"\n]*\n[^"]{0,200}"(?![^\n,;\t]).*')
 
 
 def read_text(path: Path) -> str:
@@ -50,7 +51,7 @@ class TextTable:
         return _cells((line for _, line in self.lines), self.separator)
 
     def texts(self, column: int) -> list[str]:
-        return [row[column].strip() if column < len(row) else "" for row in self.rows()]
+        return [" ".join(row[column].replace("\0", " ").split()) if column < len(row) else "" for row in self.rows()]
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
         marks = str.maketrans({"−": "-"} | ({",": ".", ".": ","} if self.decimal_comma else {}))  # noqa: RUF001
@@ -60,7 +61,8 @@ class TextTable:
             try:
                 if any(row[max(width, len(self.names)) :]):  # decimal commas between commas would shift the columns
                     raise ValueError
-                values[index] = [float(row[column].translate(marks)) for column in columns]
+                cells = [row[column].translate(marks) for column in columns]
+                values[index] = list(map(float, cells)) if any(cells) else np.nan  # pandas writes NaN as nothing
             except (ValueError, IndexError):
                 number, line = self.lines[index]
                 places = ", ".join(str(column + 1) for column in columns)
@@ -77,30 +79,40 @@ class TextTable:
 
 def read_table(path: Path, known_names: Collection[str]) -> TextTable:
     """A table with three or more numbers a row. Its header is the last line above them with a known name."""
-    lines = [
-        (number, line.strip(" "))
-        for number, line in enumerate(read_text(path).split("\n"), 1)
-        if line.strip(SEPARATORS + '"\x1a\xa0')
-    ]
+    text = CELL_OF_SEVERAL_LINES.sub(lambda row: row[0].replace("\n", " ") + "\n" * row[0].count("\n"), read_text(path))
+    numbered = enumerate(text.split("\n"), 1)
+    lines = [(number, line.strip(" ")) for number, line in numbered if line.strip(SEPARATORS + '"\x1a\xa0')]
     sample = [line for _, line in lines[:SAMPLE_LINES] if not line.startswith(COMMENT)]
     separator = max(SEPARATORS, key=lambda each: sum(_count_numbers(row) >= 3 for row in _cells(sample, each)))
     start = next((index for index, (_, line) in enumerate(lines) if _is_data(line, separator)), None)
     if start is None:
-        raise InputError("it holds no rows of three or more numbers")
-    above = [(line, _header(line, separator)) for _, line in lines[:start]]
-    header_line, header = next(
-        ((line, header) for line, header in reversed(above) if any(name in known_names for name, _ in header)), ("", [])
-    )
-    body = [(number, line) for number, line in lines[start:] if line != header_line and not line.startswith(COMMENT)]
+        raise InputError("it holds no rows of three or more plain numbers")
+    above = [_header(line, separator) for _, line in lines[:start]]
+    place = next((i for i in reversed(range(start)) if any(name in known_names for name, _ in above[i])), None)
+    header_line, header = ("", []) if place is None else (lines[place][1], above[place])
+    # What has digits and several cells below the header is a row, however broken: it must not pass for a title.
+    early = [] if place is None else [lines[i] for i in range(place + 1, start) if len(above[i]) > 1]
+    body = [
+        (number, line)
+        for number, line in [*(each for each in early if re.search(r"\d", each[1])), *lines[start:]]
+        if line != header_line and not _is_comment(line, separator)
+    ]
     rows = list(_cells((line for _, line in body[:SAMPLE_LINES]), separator))
-    if above and not header and len(above[-1][1]) == len(rows[0]) > 3 and not above[-1][0].startswith(COMMENT):
-        raise InputError(f"the header {above[-1][0][:80]!r} names none of the columns {', '.join(known_names)}")
+    if above and not header and len(above[-1]) == len(rows[0]) > 3 and not lines[start - 1][1].startswith(COMMENT):
+        raise InputError(f"the header {lines[start - 1][1][:80]!r} names none of the columns {', '.join(known_names)}")
     # Slicer's header is a comment, and leaves columns out.
     if header and not header_line.startswith("#") and separator == "," and any(rows[0][len(header) :]):
         raise InputError(f"line {body[0][0]} has more columns than the header; write decimals with a point")
     numbers = "".join(cell for row in rows for cell in row if NUMBER.fullmatch(cell.strip()))
     decimal_comma = "," in numbers and "." not in numbers
     return TextTable([name for name, _ in header], [unit for _, unit in header], body, separator, decimal_comma)
+
+
+def _is_comment(line: str, separator: str) -> bool:
+    """`#1` is a label, and `#N/A` a spreadsheet's error."""
+    return line.startswith(COMMENT) and not (
+        re.match(r"#\w", line) and _count_numbers(next(_cells([line], separator))) > 1
+    )
 
 
 def _cells(lines: Iterator[str] | Sequence[str], separator: str) -> Iterator[list[str]]:
@@ -121,7 +133,7 @@ def _is_data(line: str, separator: str) -> bool:
     """Mostly numbers counts too, so that a broken first row is reported and not taken for a title."""
     row = [cell for cell in next(_cells([line], separator)) if cell.strip()]
     count = _count_numbers(row)
-    return not line.startswith(COMMENT) and (count >= 3 or (count == 2 and len(row) <= 3))
+    return not _is_comment(line, separator) and (count >= 3 or (count == 2 and len(row) <= 3))
 
 
 def _header(line: str, separator: str) -> list[tuple[str, str]]:

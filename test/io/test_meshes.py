@@ -66,6 +66,7 @@ def test_text_meshes_read_alike_however_saved(tmp_path, name, resave):
         ("a.vtk", text_vtk(VERTICES, FACES, "")),
         ("a.vtp", text_vtp(RAS, FACES, "RAS")),
         ("a.vtp", text_vtp(VERTICES, FACES)),
+        *((name, "Final liver, version 2\n" + TEXTS[name]) for name in ("a.stl", "a.obj", "a.ply", "a.vtk")),
         ("a.ply", text_ply(VERTICES / 1000, FACES)),
     ],
     ids=lambda value: value if len(value) < 20 else "",

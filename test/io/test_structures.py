@@ -31,6 +31,7 @@ LANDMARKS = {
     "old.fcsv": FCSV.format("0", "-210.5,250", "-180,220").replace("\n", "\r\n"),
     "slicer.csv": "label,r,a,s,defined\ntumour,-210.5,250,300,1\nvein,-180,220,310,1\n",
     "sheet.csv": "\ufeffPatient 7\n\nName;X (cm);Y (cm);Z (cm)\ntumour;21,05;-25;30\n;;;\nvein;18;-22;31\n",
+    "noted.csv": 'name,note,x,y,z\ntumour,"two\nlines",210.5,-250,300\n# gone,,1,2,3\nvein,2" long,180,-220,310\n',
     "bare.txt": "tumour 210.5 -250 300\nvein 180 -220 310\n",
 }
 
@@ -71,7 +72,9 @@ def test_each_label_of_a_mask_is_a_structure_however_thin(tmp_path, organ):
     [
         ("metres.csv", "x,y,z\n0.21,-0.25,0.3\n", "far outside the organ.*mm and LPS"),
         ("ras.csv", "x,y,z\n-210,250,300\n", "far outside the organ"),
-        ("nan.csv", "x,y,z\n210,nan,300\n", "far outside|finite"),
+        ("nan.csv", "x,y,z\n210,nan,300\n", "not a finite"),
+        ("gap.csv", "name,x,y,z\ntumour,n/a,-250,300\nvein,180,-220,310\n", "line 2"),
+        ("sheet.csv", "x,y,z\n180,-220,310\n#N/A,-250,300\n", "line 3"),
         ("voxels.fcsv", FCSV.format("IJK", "1,2", "3,4"), "coordinate system is IJK"),
         ("other.json", "[]", "not a 3D Slicer"),
         ("none.mrk.json", '{"markups": []}', "no placed points"),
