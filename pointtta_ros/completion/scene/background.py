@@ -16,7 +16,7 @@ OBJECT, SCRAP, OWN_BODY, FLOATING, POLE, FOLIAGE, WALL = range(len(REASONS))
 
 _LORRY_HEIGHT_M, _LORRY_WIDTH_M = 4.2, 3.2
 _PERSON_HEIGHT_M = 2.1
-_CAR_LENGTH_M = 5.5
+_CAR_LENGTH_M = 6.8
 _TOP_BAND = math.radians(1.1)
 _CEILING_BAND_M = 0.3
 _LARGEST_ROOM_SCALE_M = 6.0
@@ -87,21 +87,24 @@ def background_reasons(clusters: Clusters, outlook: Outlook, settings: SceneSett
     stands_free = (room > 0.12 * scale_m) & (clearance < 0.3 * height) & (not beside_wall)
     for i in np.flatnonzero(stands_free & cut_off & ((length > _CAR_LENGTH_M) | (height > 1.2 * _PERSON_HEIGHT_M))):
         stands_free[i] = _is_boxy(clusters.centres[clusters.start[rows[i]] : clusters.start[rows[i] + 1]], boxes[i])
+    like_a_car = ~tall & (np.abs(length - 4.7) < 1.7) & (np.abs(width - 1.8) < 0.5) & (clearance < 0.3 * height)
+    from_above = outlook.eye[2] - bottom > 0.8 * range_m  # then a top hides the sides that carry it
+    large, sheer = length * height > 0.2 * min(scale_m, 5) ** 2, width < 0.06 * length
     on_the_robot = (range_m < 0.2 * scale_m) & ~(bottom - support_z < own_height / 2)
 
     rules = {
-        SCRAP: (np.hypot(length, height) < 0.04 * scale_m)
+        SCRAP: (np.hypot(length, height) < 0.025 * scale_m)
         | (height < np.minimum(2.5 * outlook.tolerance_m, length / 4)),
         OWN_BODY: (range_m < width / 2 + 0.03 * scale_m) | on_the_robot,
         WALL: (length > min(settings.max_size_m, 2.0 * scale_m)) | (width > _LORRY_WIDTH_M),
-        FLOATING: (clearance > 1.5 * own_height) & (clearance > 4 * outlook.tolerance_m),
+        FLOATING: (clearance > 1.5 * own_height) & (clearance > 4 * outlook.tolerance_m) & ~from_above,
         POLE: (height > 6 * seen_width) | (tall & (height > 1.8 * length)),
         FOLIAGE: tall & (low_width < 0.4 * seen_width),
     }
     wall = (
         (height > _LORRY_HEIGHT_M)
-        | (cut_off & ~stands_free & ((height > 0.85 * _PERSON_HEIGHT_M) | (length > 1.0)))
-        | (thin & ~(cut_off & stands_free) & ((length > _CAR_LENGTH_M) | (length * height > 0.2 * scale_m**2)))
+        | (cut_off & ~stands_free & ~like_a_car & ((height > 0.85 * _PERSON_HEIGHT_M) | (length > 1.0)))
+        | (thin & ~(cut_off & stands_free) & ((length > _CAR_LENGTH_M) | (large & (sheer | (scale_m < 4)))))
         | ((length > _CAR_LENGTH_M) & (height < 0.22 * length))
         | ((bottom + own_height > outlook.ceiling_z - _CEILING_BAND_M) & (length > 1.0))
         | ((width < 0.25 * length) & beside_wall)
@@ -118,4 +121,4 @@ def _is_boxy(centres: np.ndarray, box: np.ndarray) -> bool:
 
 def is_foliage(points: np.ndarray, box: np.ndarray) -> bool:
     """Leaves scatter a LiDAR's ranges by far more than its noise. `points` are shuffled, about the sensor."""
-    return box[3] > 0.6 and roughness(points[:768]) > 0.022 + 0.0009 * math.hypot(box[0], box[1])
+    return box[3] > 0.6 and roughness(points[:768]) > 0.02 + 0.0012 * math.hypot(box[0], box[1])

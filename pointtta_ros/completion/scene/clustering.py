@@ -19,7 +19,7 @@ from pointtta_ros.completion.scene.background import (
 from pointtta_ros.completion.scene.levelling import LevelScan
 from pointtta_ros.completion.scene.support import Support
 from pointtta_ros.completion.settings import SceneSettings
-from pointtta_ros.geometry.boxes import fit_box, fit_boxes
+from pointtta_ros.geometry.boxes import fit_boxes
 from pointtta_ros.geometry.clusters import connect
 from pointtta_ros.geometry.voxels import Voxels, grouped, voxelise
 
@@ -59,11 +59,9 @@ class Standing:
         return self.support_z + np.float32(self.tolerance_m)
 
 
-def is_one_piece(sample: np.ndarray, max_size_m: float) -> bool:
-    """Whether the points could be one object: small enough, and with no second part of any size."""
+def is_one_piece(sample: np.ndarray) -> bool:
+    """Whether the points could be one object: they have no second part of any size."""
     low, high = np.percentile(sample, (1, 99), axis=0)
-    if (high - low).max() > 1.5 * max_size_m or fit_box(sample)[3] > 1.3 * max_size_m:
-        return False
     size_m = max(float(np.linalg.norm(high - low)), 1e-6)
     voxels = voxelise(sample, size_m / 50)
     gap_m = size_m * max(0.07, 1.5 / np.sqrt(len(voxels.keys)))

@@ -1,6 +1,8 @@
 """A scan as the later stages want it: wanted points only, z up, the sensor at the origin, and its scale known."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from pointtta_ros.geometry.voxels import shuffled_rows, usable_points, voxelise
 
 _SAMPLE_POINTS = 3000
 _FARTHEST_SENSOR_M = 300.0
+_SMALLEST_ROOM_M = 4.0
 _LARGEST_SCALE_M = 150.0
 
 
@@ -24,6 +27,27 @@ class LevelScan:
     scale_m: float  # the typical range, of which every threshold is a share
     sample: np.ndarray  # a few points, spread evenly over the surfaces
     sensor_known: bool  # if not, the origin is only the middle of the points
+
+    @cached_property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        by_axis = self.sample.T.copy()
+        return by_axis.min(1), by_axis.max(1)
+
+    @property
+    def view(self) -> float:
+        """The scan's diagonal over its distance: above 1 where a background fills the sensor's view."""
+        low, high = self.bounds
+        return math.dist(low, high) / (math.hypot(*(low + high)) / 2 + 1e-9) if self.sensor_known else 0.0
+
+    @property
+    def is_centred(self) -> bool:
+        """Whether the origin is in its middle, as it is in files of single objects."""
+        return self.view > 6
+
+    def is_surroundings(self, max_size_m: float) -> bool:
+        """Whether it is too large for one object, or a room round the sensor (which is never in its exact middle)."""
+        diagonal_m = math.dist(*self.bounds)
+        return diagonal_m > 1.3 * max_size_m or (diagonal_m > _SMALLEST_ROOM_M and 3 < self.view < 40)
 
     def with_up(self, up: np.ndarray) -> "LevelScan":
         R = level_rotation(up)

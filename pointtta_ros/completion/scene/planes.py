@@ -51,7 +51,8 @@ def largest_planes(sample: np.ndarray, tolerance_m: float, *, horizontal: bool) 
                 normal = axes[:, 0]
             offset = -normal @ centre
         sign = math.copysign(1, normal[2] if horizontal else offset)
-        yield Plane(sign * normal, float(sign * offset), len(on) / len(sample), math.sqrt(max(spread[0], 0)))
+        noise_m = float(np.sort(np.abs(on @ normal + offset))[int(0.68 * len(on))])
+        yield Plane(sign * normal, float(sign * offset), len(on) / len(sample), noise_m)
         rest = rest[np.abs(rest @ normal + offset) > 2 * tolerance_m]
 
 

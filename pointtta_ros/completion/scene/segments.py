@@ -21,7 +21,6 @@ from pointtta_ros.geometry.voxels import grouped, members_above, shuffled_groups
 
 MIN_DISTINCT_POINTS = 4
 _BOX_MARGIN = 0.02  # of its diagonal: detectors' boxes are inexact
-_LARGEST_CENTRED_OBJECT_M = 3.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,17 +63,14 @@ def level_box(box: GivenBox, T_scan_level: np.ndarray) -> np.ndarray:
 
 
 def segment(scan: LevelScan, settings: SceneSettings, boxes: list[GivenBox] | None = None) -> Segmentation:
-    by_axis = scan.sample.T.copy()
-    low, high = by_axis.min(1), by_axis.max(1)
-    small = (high - low).max() < _LARGEST_CENTRED_OBJECT_M
-    # An object saved about its own centre has no sensor at the origin.
-    centred = small and scan.sensor_known and np.abs(high + low).max() < 0.3 * (high - low).max()
-    support = None if centred else find_support(scan, settings.support_tolerance_m, settings.max_size_m)
-    if support is None and boxes is None and (centred or is_one_piece(scan.sample, settings.max_size_m)):
+    alone = not scan.is_surroundings(settings.max_size_m)
+    centred = alone and scan.is_centred
+    support = find_support(scan, settings.support_tolerance_m, settings.max_size_m)
+    if support is None and boxes is None and alone and (centred or is_one_piece(scan.sample)):
         whole = whole_segment(scan.points, scan.rows, scan.sensor_known)
-        if small or np.linalg.norm(whole.bounds[:2]) > whole.bounds[4] / 2 or not scan.sensor_known:
-            if len(whole.points) < settings.min_points:
-                return Segmentation([], Counter(scrap=1))
+        if len(whole.points) < settings.min_points:
+            return Segmentation([], Counter(scrap=1))
+        if whole.bounds[3] <= settings.max_size_m:
             return Segmentation([whole], Counter(), whole=True)
 
     standing = Standing.on(support, scan, settings.cluster_gap_m)

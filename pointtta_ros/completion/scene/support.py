@@ -7,10 +7,10 @@ import numpy as np
 from pointtta_ros.completion.scene.levelling import LevelScan
 from pointtta_ros.completion.scene.planes import Plane, largest_planes
 from pointtta_ros.geometry.boxes import box_pose, fit_box, inside_box
-from pointtta_ros.geometry.clusters import uncovered
+from pointtta_ros.geometry.clusters import connect, uncovered
 from pointtta_ros.geometry.ground import ground_heights
 from pointtta_ros.geometry.transforms import inverse
-from pointtta_ros.geometry.voxels import Voxels
+from pointtta_ros.geometry.voxels import Voxels, voxelise
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def find_support(scan: LevelScan, tolerance_m: float, max_size_m: float) -> Supp
     """None for a scan with nothing underneath, such as one object alone. A `tolerance_m` of 0 is chosen here."""
     sample = scan.sample
     # Roads have kerbs and grass; floors and tables are smooth.
-    near_m = tolerance_m or scan.scale_m * float(np.interp(scan.scale_m, (1, 8), (0.008, 0.018)))
+    near_m = tolerance_m or scan.scale_m * float(np.interp(scan.scale_m, (1, 7), (0.008, 0.019)))
     ground, raised = None, []
     for plane in largest_planes(sample, near_m, horizontal=True):
         beneath = _share_beneath(plane, sample, near_m)
@@ -50,14 +50,25 @@ def find_support(scan: LevelScan, tolerance_m: float, max_size_m: float) -> Supp
         elif plane.share > 0.1:
             raised.append(plane)
     if not tolerance_m and (known := raised or ([ground] if ground else [])):
-        near_m = max(near_m, 3 * known[0].noise_m)
+        least_m = near_m * (1.0 if scan.scale_m > 5 else 0.35)
+        near_m = max(least_m, min(5 * known[0].noise_m, near_m), 3 * known[0].noise_m)
 
     tables = []
     for plane in sorted(raised, key=lambda plane: -plane.offset_m):
         outline = _outline(plane, sample, near_m)
-        if (ground is None or _is_well_above(plane, ground, near_m)) and _carries(plane, outline, sample, near_m):
+        in_sight = plane.offset_m > 2 * near_m or not scan.sensor_known
+        apart = (
+            plane.share > 0.35 or scan.is_surroundings(max_size_m)
+            if ground is None
+            else _is_well_above(plane, ground, near_m)
+        )
+        if in_sight and apart and _carries(plane, outline, sample, near_m):
             tables.append((plane, outline))
-    if ground is not None and not tables and _is_part_of_an_object(ground, sample, near_m, max_size_m):
+    if (
+        ground is not None
+        and not (tables and ((scan.view > 1.1 and not scan.is_centred) or tables[0][0].share > 0.35))
+        and _is_part_of_an_object(ground, scan, near_m, max_size_m)
+    ):
         return None
     return Support(ground, tables, near_m) if ground or tables else None
 
@@ -86,21 +97,29 @@ def _over(points: np.ndarray, outline: np.ndarray, margin_m: float) -> np.ndarra
 
 
 def _carries(plane: Plane, outline: np.ndarray, sample: np.ndarray, near_m: float) -> bool:
-    """Whether things stand on it clear of its edges, as they do on a table and not on a seat or in a bowl."""
-    heights = plane.heights(sample)
-    standing = (heights > 2 * near_m) & (heights < max(8 * near_m, 0.25 * outline[4])) & _over(sample, outline, 0.0)
-    inner = standing & _over(sample, outline, -0.1 * outline[4])
-    return bool(plane.offset_m > 2 * near_m and inner.sum() >= max(4, 0.35 * standing.sum()))
+    """Whether something stands on it clear of its edges, as on a table and not on a seat, a bonnet or in a bowl."""
+    clear_m = max(2 * near_m, 4 * plane.noise_m)
+    above = sample[(plane.heights(sample) > clear_m) & _over(sample, outline, 0.3 * outline[3])]
+    voxels = voxelise(above, outline[3] / 60 + 1e-9)
+    gaps_m = np.full(len(voxels.keys), max(2.5 * voxels.size_m, 4 * near_m), np.float64)
+    labels, count = connect(voxels.keys, voxels.centres, voxels.size_m, gaps_m, 2.0)
+    heights, sizes = plane.heights(voxels.centres), np.bincount(labels, minlength=count)
+    inner = np.bincount(labels, _over(voxels.centres, outline, -0.1 * outline[4]), count)
+    low = np.bincount(labels, heights < max(4 * clear_m, 0.1 * outline[4]), count)
+    high = np.bincount(labels, heights > 1.5 * clear_m, count)
+    standing = (sizes >= 5) & (inner >= 0.8 * sizes) & (low > 0) & (high >= 2)
+    if plane.noise_m < near_m / 4:  # no noise could pass for a crowd of small things
+        standing |= (inner == sizes) & (high > 0) & (((inner == sizes) & (high > 0)).sum() >= 12)
+    return bool(sizes[standing].sum() >= max(1, 0.1 * len(labels)))
 
 
-def _is_part_of_an_object(ground: Plane, sample: np.ndarray, near_m: float, max_size_m: float) -> bool:
-    """Whether the lowest plane is just the base of a lamp or the bottom of a crate: it reaches no farther than they."""
-    if ground.share > 0.6 or (extent_m := np.ptp(sample[:, :2], axis=0).max()) > max_size_m:
+def _is_part_of_an_object(ground: Plane, scan: LevelScan, near_m: float, max_size_m: float) -> bool:
+    """Whether the plane is just a face of the one object in the scan."""
+    sample, view = scan.sample, 0.0 if scan.is_centred else scan.view
+    if scan.is_surroundings(max_size_m):
         return False
-    if extent_m > 4 and np.linalg.norm(sample[:, :2].mean(0)) < extent_m / 4:  # a room round the sensor
+    if (view > 1.1 and ground.share > 0.25) or (
+        view > 0.55 and (np.abs(ground.heights(sample)) < 2 * near_m).mean() > 0.97
+    ):
         return False
-    outline, heights = _outline(ground, sample, near_m), ground.heights(sample)
-    above = sample[heights > 2 * near_m]
-    if len(above) < 4 or outline[3] * outline[4] > 1.5 * fit_box(above)[3:5].prod() + (0.3 * extent_m) ** 2:
-        return False
-    return ground.share < 0.2 or not _carries(ground, outline, sample, near_m)
+    return ground.share < 0.35 or not _carries(ground, _outline(ground, sample, near_m), sample, near_m)
