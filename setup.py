@@ -49,7 +49,7 @@ setup(
         "zstandard>=0.20",
     ],
     extras_require={
-        "test": ["hypothesis", "pytest>=7", "pytest-xdist", "triton; sys_platform == 'linux'"],
+        "test": ["hypothesis", "pytest>=7", "pytest-xdist", "wheel", "triton; sys_platform == 'linux'"],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
     },
     entry_points={

@@ -7,7 +7,7 @@ from pointtta_ros.errors import InputError
 from pointtta_ros.nodes.health import OK, Status
 from pointtta_ros.nodes.main import completion_node
 from pointtta_ros.nodes.stream_node import StreamNode
-from pointtta_ros.streams.pacing import Pacer
+from pointtta_ros.streams.pacing import LONGEST_PERIOD_S, Pacer
 from pointtta_ros.streams.settings import CompletionNodeSettings
 
 
@@ -22,13 +22,11 @@ class CompletionNode(StreamNode):
         from pointtta_ros.streams.completion import CompletionStream
 
         stream, self._pacer = CompletionStream(self.settings), Pacer()
-        self._pace(stream)
         return stream, stream.completer.device
 
     def describe(self, stream: Any, frame: Any, took_s: float) -> Status:
         summary = stream.completer.summary
         self._pacer.record(took_s, summary.network_s, summary.refresh_spent)
-        self._pace(stream)
         values = {
             "objects": len(frame.objects),
             "waiting_objects": sum(not each.completed for each in frame.objects),
@@ -38,10 +36,13 @@ class CompletionNode(StreamNode):
         }
         return Status(OK, "completing", values=values)
 
-    def _pace(self, stream: Any) -> None:
+    def prepare(self, stream: Any) -> None:
         rate_hz = self.settings.target_rate_hz
         period_s = 1 / rate_hz if rate_hz else self.health.received.period_s
-        stream.refresh = self._pacer.refresh(period_s, most=self.settings.refresh_objects)
+        if self.input_is_latched and period_s > LONGEST_PERIOD_S:  # a map or a file: no later frame would catch up
+            stream.refresh = self.settings.max_objects
+        else:
+            stream.refresh = self._pacer.refresh(period_s, most=self.settings.refresh_objects)
 
     def _save(self, stream: Any) -> str:
         if not self.settings.save_path:

@@ -25,7 +25,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_srvs.srv import Trigger
 
 from pointtta_ros.errors import InputError
-from pointtta_ros.io.messages import Outgoing
+from pointtta_ros.io.messages import Outgoing, stamp_ns
 from pointtta_ros.nodes.conversion import build, message_class
 
 START_WITHIN_S = 600.0  # the first start compiles kernels
@@ -51,7 +51,7 @@ class Driver:
         self._executor = SingleThreadedExecutor(context=self._context)
         self._executor.add_node(self.node)
         self.publishers: dict[str, Any] = {}
-        self.heard: dict[str, deque[Heard]] = defaultdict(lambda: deque(maxlen=100))
+        self.heard: dict[str, deque[Heard]] = defaultdict(lambda: deque(maxlen=20))
         self.status: dict[str, Any] = {}  # the latest diagnostics' values, and "level"
         self.statuses: deque[dict[str, Any]] = deque(maxlen=100)
         self._news, self._closed = threading.Condition(), False
@@ -110,6 +110,19 @@ class Driver:
     def wait_until_active(self) -> None:
         starting = (None, "unconfigured", "loading", "inactive", "cannot start")
         self.wait(lambda: self.status.get("state") not in starting, START_WITHIN_S)
+
+    def wait_until_done(self, count: int) -> dict[str, Any]:
+        """The status once that many clouds have been processed or skipped."""
+        names = ("processed_frames", "skipped_frames")
+        return self.wait(lambda: sum(int(self.status.get(name, 0)) for name in names) >= count and self.status)
+
+    def wait_for_stamp(self, topic: str, time_ns: int) -> Heard:
+        def stamped() -> Heard | None:
+            return next(
+                (each for each in reversed(self.heard[topic]) if stamp_ns(each.message.header) == time_ns), None
+            )
+
+        return self.wait(stamped)
 
     def listen(self, topic: str, msgtype: str, callback: Callable[[Any], None] | None = None) -> None:
         """Keeps the topic's last messages in `heard`, or hands them to `callback`."""

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import statistics
 import threading
 import time
@@ -23,6 +24,11 @@ class Status:
     state: str
     reason: str = ""
     values: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def kind(self) -> tuple:
+        """What stays the same while only the figures change."""
+        return self.level, self.state, re.sub(r"[\d.,]+", "", self.reason)
 
 
 class Rate:
@@ -64,19 +70,20 @@ class Health:
         self.hardware = ""
         self.note = ""  # a standing warning, added to whatever the status is
         self.received, self.processed = Rate(), Rate()
-        self.counters: dict[str, Any] = {}
+        self.counters: dict[str, Any] = {"processed_frames": 0, "skipped_frames": 0}  # sent with each later status
         self._logged_s: dict[str, float] = {}
         self._changed: deque[Status] = deque(maxlen=8)
         self._wake, self._closed = threading.Event(), False
         self._thread = threading.Thread(target=self._report, name="diagnostics", daemon=True)
         self._thread.start()
 
-    def set(self, status: Status) -> None:
+    def set(self, status: Status, report_now: bool = False) -> None:
+        status = replace(status, values=self.counters | status.values)
         if self.note:
             reason = "; ".join(filter(None, [status.reason, self.note]))
             status = replace(status, level=max(status.level, WARN), reason=reason)
         before, self.status = self.status, status
-        if (status.level, status.state, status.reason[:12]) != (before.level, before.state, before.reason[:12]):
+        if report_now or status.kind != before.kind:
             self._changed.append(status)
             self._wake.set()
         if status.level != OK and status.state not in ("loading", "inactive", "unconfigured"):
@@ -112,7 +119,6 @@ class Health:
             "rate_hz": self.processed.hz,
             "input_rate_hz": self.received.hz,
             "received_frames": self.received.count,
-            "processed_frames": self.processed.count,
         }
         entry = DiagnosticStatus(
             level=status.level,
@@ -121,7 +127,7 @@ class Health:
             hardware_id=self.hardware,
             values=[
                 KeyValue(key=key, value=f"{value:.2f}" if isinstance(value, float) else str(value))
-                for key, value in (values | self.counters | status.values).items()
+                for key, value in (values | status.values).items()
             ],
         )
         message = DiagnosticArray(status=[entry])

@@ -40,6 +40,10 @@ class Input:
         self._policies = policies
         self._node.get_logger().info(f"subscribed to {self.topic}: {', '.join(p.name.lower() for p in policies)}")
 
+    @property
+    def is_latched(self) -> bool:
+        return DurabilityPolicy.TRANSIENT_LOCAL is (self._policies or (None, None))[1]
+
     def close(self) -> None:
         if self._subscription is not None:
             self._node.destroy_subscription(self._subscription)

@@ -22,6 +22,10 @@ def registration_node() -> int:
     return _run("registration", "RegistrationNode")
 
 
+def demo_node() -> int:
+    return _run("demo", "DemoNode")
+
+
 def explain(error: Exception) -> str:
     if not isinstance(error, ImportError):
         return str(error)
@@ -56,7 +60,6 @@ def _run(module: str, class_name: str) -> int:
 def _spin(node_class: Any, stop: threading.Event) -> int:
     import rclpy
     from rclpy.executors import ExternalShutdownException, SingleThreadedExecutor
-    from rclpy.lifecycle import TransitionCallbackReturn
     from rclpy.signals import SignalHandlerOptions
 
     # rclpy's own handlers would shut the context down under a worker that is publishing.
@@ -66,10 +69,8 @@ def _spin(node_class: Any, stop: threading.Event) -> int:
         node = node_class()
         cleanup.callback(_destroy, node, stop)
         _send_logs_to(node)
-        if node.settings.autostart:
-            if node.trigger_configure() != TransitionCallbackReturn.SUCCESS:
-                return 1
-            node.trigger_activate()
+        if not node.start():
+            return 1
         executor = SingleThreadedExecutor()
         executor.add_node(node)
         with contextlib.suppress(ExternalShutdownException):

@@ -39,7 +39,7 @@ class StreamNode(LifecycleNode):
         super().__init__(name, **options)
         self.settings: Any = parameters.declare(self, self.settings_class)
         self.health = Health(self)
-        self.worker = Worker(self, self.health, self.describe)
+        self.worker = Worker(self)
         self._inputs: list[Input] = []
         self._tf_subscriptions: list[Any] = []
         self.add_on_set_parameters_callback(self._on_parameters)
@@ -47,9 +47,20 @@ class StreamNode(LifecycleNode):
         self.create_timer(WATCH_PERIOD_S, self._watch, clock=Clock(clock_type=ClockType.STEADY_TIME))
         self._refuse_invalid_transitions()
 
+    def start(self) -> bool:
+        """Configures and activates, unless that is left to a lifecycle manager. False if it fails."""
+        return not self.settings.autostart or (self.trigger_configure() == SUCCESS == self.trigger_activate())
+
     def load(self) -> tuple[Any, Any]:
         """A new stream, and its torch device."""
         raise NotImplementedError
+
+    def prepare(self, stream: Any) -> None:
+        """Called on the worker's thread before each frame."""
+
+    @property
+    def input_is_latched(self) -> bool:
+        return any(points.is_latched for points in self._inputs[-1:])
 
     def describe(self, stream: Any, frame: Any, took_s: float) -> Status:
         """Called on the worker's thread after each frame."""

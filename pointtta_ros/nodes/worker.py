@@ -7,14 +7,13 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from rclpy.node import Node
-
 from pointtta_ros.errors import InputError
 from pointtta_ros.nodes.conversion import build
-from pointtta_ros.nodes.health import ERROR, OK, WARN, Health, Status
+from pointtta_ros.nodes.health import ERROR, OK, WARN, Status
 from pointtta_ros.streams.inbox import Arrival, Inbox
 
 if TYPE_CHECKING:
+    from pointtta_ros.nodes.stream_node import StreamNode
     from pointtta_ros.streams.stream import Stream
 
 Result = TypeVar("Result")
@@ -28,8 +27,8 @@ class Worker:
     Warm-up runs here too, since torch's thread pools and GPU handles belong to a thread.
     """
 
-    def __init__(self, node: Node, health: Health, describe: Callable[[Any, Any, float], Status]) -> None:
-        self._node, self._health, self._describe = node, health, describe
+    def __init__(self, node: "StreamNode") -> None:
+        self._node, self._health = node, node.health
         self._thread = ThreadPoolExecutor(1, "frames")
         self._inbox = Inbox()
         self._rejected = 0
@@ -79,11 +78,12 @@ class Worker:
             stream.reset()
         if status is not None:
             self._health.counters = self._health.counters | {
+                "processed_frames": self._health.processed.count,
                 "skipped_frames": self._inbox.dropped + self._rejected,
                 "bad_frames": self._rejected,
                 "time_jumps": stream.time_jumps,
             }
-            self._health.set(status)
+            self._health.set(status, stream.settings.report_every_frame)
         if self._inbox:
             self._schedule()
 
@@ -96,7 +96,11 @@ class Worker:
 
     def _answer(self, stream: "Stream", arrival: Arrival) -> Status:
         start_s = time.monotonic()
-        frame = stream.process(stream.decode(arrival.message))
+        self._node.prepare(stream)
+        cloud = stream.decode(arrival.message)
+        decoded_s = time.monotonic()
+        frame = stream.process(cloud)
+        processed_s = time.monotonic()
         wanted = {topic for topic, publisher in self.publishers.items() if publisher.get_subscription_count()}
         for outgoing in stream.messages(frame, wanted):
             self.publishers[outgoing.topic].publish(build(outgoing.msgtype, outgoing.fields))
@@ -104,10 +108,10 @@ class Worker:
         self._health.processed.tick()
         self._health.counters = self._health.counters | {
             "latency_ms": 1e3 * (end_s - arrival.steady_s),
-            "compute_ms": 1e3 * (end_s - start_s),
+            "process_ms": 1e3 * (processed_s - decoded_s),
             "data_age_ms": (self._node.get_clock().now().nanoseconds - arrival.label.stamp_ns) / 1e6,
         }
-        status = self._describe(stream, frame, end_s - start_s)
+        status = self._node.describe(stream, frame, end_s - start_s)
         if status.level == OK and stream.warnings:
             return dataclasses.replace(status, level=WARN, reason="; ".join(stream.warnings.values()))
         return status

@@ -21,6 +21,7 @@ class NodeSettings(Settings):
         choices=("auto", "reliable", "best_effort"),
         live=True,
     )
+    report_every_frame: bool = setting(False, "Publish diagnostics after each cloud too.", live=True)
     stale_after_s: float = setting(
         3.0, "Report STALE after this long without a cloud.", unit="s", low=0.1, high=3600, live=True
     )

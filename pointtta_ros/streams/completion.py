@@ -12,7 +12,6 @@ from pointtta_ros.completion.settings import CompletionSettings
 from pointtta_ros.errors import InputError
 from pointtta_ros.io.messages import Outgoing, frame_id, matrix, tf_message
 from pointtta_ros.io.pointcloud2 import Cloud
-from pointtta_ros.io.tf_tree import MissingTransform
 from pointtta_ros.streams.completion_frame import OUTPUTS, CompletionFrame
 from pointtta_ros.streams.recent import Recent
 from pointtta_ros.streams.settings import CompletionStreamSettings
@@ -24,7 +23,7 @@ DETECTOR_SILENCE_S = 2.0  # after this long without detections, clouds no longer
 class _Context(NamedTuple):
     T_world_cloud: np.ndarray | None
     T_base_cloud: np.ndarray | None
-    viewpoint: np.ndarray
+    viewpoint: np.ndarray | None
     detections: Any  # a Detection3DArray, or None
     T_cloud_boxes: list[np.ndarray]
 
@@ -90,18 +89,7 @@ class CompletionStream(Stream[CompletionStreamSettings, CompletionFrame]):
             source = frame_id(each.header) or frame_id(detections.header) or cloud.frame_id
             T_cloud_boxes.append(self.tf.lookup(cloud.frame_id, source, cloud.stamp_ns) @ matrix(each.bbox.center))
         T_base_cloud = self._named_frame(self.settings.base_frame, "base_link", cloud)
-        if viewpoint is None:
-            viewpoint = self._robot_position(cloud)
         return _Context(self._world(cloud), T_base_cloud, viewpoint, detections, T_cloud_boxes)
-
-    def _robot_position(self, cloud: Cloud) -> np.ndarray:
-        base = "base_link" if self.settings.base_frame == "auto" else self.settings.base_frame
-        try:
-            return self.tf.lookup(cloud.frame_id, base, cloud.stamp_ns)[:3, 3]
-        except MissingTransform as error:
-            if error.late_s < float("inf"):
-                raise
-            return np.zeros(3)
 
     def _detections_for(self, cloud: Cloud, patient: bool) -> Any:
         mode = self.settings.use_detections

@@ -26,7 +26,7 @@ def draw_overlay(image: Any, camera: Camera, frame: RegistrationFrame) -> dict[s
         for index, target in enumerate(frame.targets, start=1):
             rgb = tuple(round(255 * channel) for channel in colour_of(index))
             _draw_part(picture, camera, frame, target.part, rgb, stroke, fill=90)
-            u, v = camera.project(target.position[None])[0]
+            u, v = camera.project(target.position[None] / frame.fit.scale)[0]
             if 0 <= u < picture.width and 0 <= v < picture.height:
                 draw.ellipse([u - 3 * stroke, v - 3 * stroke, u + 3 * stroke, v + 3 * stroke], rgb, "black")
                 label = f"{target.part.name} ±{2000 * target.expected_error_m:.0f} mm"
@@ -61,7 +61,7 @@ def _draw_part(
     picture: Image.Image, camera: Camera, frame: RegistrationFrame, part: Part, rgb: tuple, stroke: int, fill: int
 ) -> None:
     vertices, faces = part.coarse
-    triangles = camera.project(frame.apply(vertices))[faces]
+    triangles = camera.project(frame.in_metres(vertices))[faces]
     in_view = (triangles.max(axis=1) >= 0).all(axis=1) & (triangles.min(axis=1) < picture.size).all(axis=1)
     if not in_view.any():
         return

@@ -1,6 +1,6 @@
 """How many objects a live node refreshes each frame. The clock decides the count, never the work within a frame."""
 
-FIRST_REFRESH = 4.0  # until the network's cost is known
+FIRST_REFRESH = 2.0  # until the network's cost is known
 LONGEST_PERIOD_S = 2.0  # a slow or single input is still answered in about this time
 BUSY_SHARE = 0.85  # of the period; the rest absorbs jitter
 LEAST_NETWORK_SHARE = 0.5  # of the other work, so that a machine that cannot keep up still completes objects

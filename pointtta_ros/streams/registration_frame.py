@@ -49,6 +49,10 @@ class RegistrationFrame:
         """Their place in the cloud's frame."""
         return (self.deformation or self.fit).apply(model_points)
 
+    def in_metres(self, model_points: np.ndarray) -> np.ndarray:
+        """The same, freed of a scale that was unknown: TF and cameras are metric, so all messages are."""
+        return self.apply(model_points) / self.fit.scale
+
     def uncertainty_m(self, model_points: np.ndarray) -> np.ndarray:
         return (self.deformation or self.fit).uncertainty_m(model_points)
 
@@ -83,10 +87,10 @@ class RegistrationFrame:
         return self.T_parent_cloud @ self.fit.T_rigid
 
     def _T_parent_target(self, target: Target) -> np.ndarray:
-        return rigid(self._T_parent_model[:3, :3], transformed(self.T_parent_cloud, target.position))
+        return rigid(self._T_parent_model[:3, :3], transformed(self.T_parent_cloud, target.position / self.fit.scale))
 
     def _placed(self, model_points: np.ndarray) -> np.ndarray:
-        return transformed(self.T_parent_cloud, self.apply(model_points))
+        return transformed(self.T_parent_cloud, self.in_metres(model_points))
 
     def _pose(self) -> dict[str, Any]:
         turn = np.kron(np.eye(2), self.T_parent_cloud[:3, :3])
@@ -102,17 +106,17 @@ class RegistrationFrame:
     def _detection(self, target: Target, head: dict[str, Any]) -> dict[str, Any]:
         centre, covariance = pose(self._T_parent_target(target)), np.zeros((6, 6))
         R = self.T_parent_cloud[:3, :3]
-        covariance[:3, :3] = np.eye(3) * _VARIANCE_PER_MEAN_SQUARED * (target.expected_error_m * self.fit.scale) ** 2
+        covariance[:3, :3] = np.eye(3) * _VARIANCE_PER_MEAN_SQUARED * target.expected_error_m**2
         covariance[3:, 3:] = R @ self.fit.covariance[3:, 3:] @ R.T
         result = {
             "hypothesis": {"class_id": target.part.name, "score": 1.0},
             "pose": {"pose": centre, "covariance": covariance.ravel()},
         }
-        size = xyz(target.part.size_m * self.fit.scale)
+        size = xyz(target.part.size_m)
         return {"header": head, "id": target.part.suffix, "bbox": {"center": centre, "size": size}, "results": [result]}
 
     def _markers(self, head: dict[str, Any]) -> Outgoing:
-        markers, scale = Markers(head), self.fit.scale
+        markers = Markers(head)
         if not self.fit.accepted:
             return markers.outgoing()
         vertices, faces = self.anatomy.organ.coarse
@@ -122,8 +126,8 @@ class RegistrationFrame:
             if len(faces):
                 markers.mesh(("structures", index), self._placed(vertices), faces, colour, alpha=1.0)
             else:
-                markers.solid(SPHERE, ("structures", index), T, [LANDMARK_SIZE_M * scale] * 3, colour, alpha=1.0)
+                markers.solid(SPHERE, ("structures", index), T, [LANDMARK_SIZE_M] * 3, colour, alpha=1.0)
             # 95% of errors lie within twice the expected one.
-            markers.solid(SPHERE, ("uncertainty", index), T, [4 * target.expected_error_m * scale] * 3, colour, 0.2)
-            markers.text(("names", index), T[:3, 3], TEXT_HEIGHT_M * scale, target.part.name)
+            markers.solid(SPHERE, ("uncertainty", index), T, [4 * target.expected_error_m] * 3, colour, 0.2)
+            markers.text(("names", index), T[:3, 3], TEXT_HEIGHT_M, target.part.name)
         return markers.outgoing()

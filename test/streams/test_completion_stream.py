@@ -1,0 +1,205 @@
+import logging
+
+import numpy as np
+import pytest
+import torch
+from helpers.messages import by_topic, cloud, detections, ns, received, tf
+from helpers.streaming import T_LIDAR_OPTICAL, street_frame, worst_centre_error_m
+
+from pointtta_ros.errors import InputError
+from pointtta_ros.geometry.transforms import inverse, rigid, transformed, yaw_rotation
+from pointtta_ros.io.messages import matrix, stamp_ns
+from pointtta_ros.io.pointcloud2 import decode
+from pointtta_ros.streams import completion
+from pointtta_ros.streams.settings import CompletionStreamSettings
+
+DEFAULTS = CompletionStreamSettings(device="cpu", steps=0)
+
+
+@pytest.fixture(scope="module")
+def completer():
+    return completion.CompletionStream(DEFAULTS).completer
+
+
+@pytest.fixture
+def make_stream(completer, monkeypatch):
+    """New streams around one loaded network."""
+    monkeypatch.setattr(completion, "Completer", lambda settings: completer)
+
+    def make(**changes):
+        stream = completion.CompletionStream(DEFAULTS)
+        stream.configure(DEFAULTS.replace(**changes))
+        stream.reset()
+        return stream
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def scene():
+    return street_frame()
+
+
+def answer(stream, *arguments, **columns):
+    return by_topic(stream.messages(stream.process(stream.decode(received(cloud(*arguments, **columns))))))
+
+
+def ids(answered):
+    return {each.id for each in answered["objects"].detections}
+
+
+def test_outputs_carry_the_input_header_and_keep_measured_points_apart(make_stream, scene):
+    answered = answer(make_stream(), scene.points, 7.25, "lidar")
+    assert answered.keys() == {"completed", "objects", "markers"}
+    assert worst_centre_error_m(answered["objects"], scene.boxes[:, :3]) < 0.5
+    completed = decode(
+        answered["completed"], ["inferred", "object_id", "confidence", "normal_x", "normal_y", "normal_z"]
+    )
+    fields, inferred = completed.fields, completed.fields["inferred"] == 1
+    assert (completed.frame_id, completed.stamp_s) == ("lidar", 7.25)
+    assert 0 < inferred.mean() < 1
+    assert set(map(tuple, completed.points[~inferred])) <= set(map(tuple, scene.points))
+    assert {str(each) for each in fields["object_id"]} == ids(answered)
+    assert 0 <= fields["confidence"].min() < fields["confidence"].max() <= 1
+    np.testing.assert_allclose(sum(fields[f"normal_{axis}"] ** 2 for axis in "xyz"), 1, atol=1e-2)
+    clear, *shown = answered["markers"].markers
+    assert clear.action == clear.DELETEALL
+    assert [each.type for each in shown].count(clear.CUBE) == 2
+    assert all(each.color.a > 0 and each.header.frame_id == "lidar" for each in shown)
+
+
+def test_a_scene_without_objects_is_answered_too(make_stream, scene):
+    stream = make_stream()
+    stream.on_detections(received(detections([], [])))
+    answered = answer(stream, scene.points)
+    assert (answered["completed"].width, answered["objects"].detections) == (0, [])
+
+
+def test_a_jump_back_in_time_ends_tracks_and_clears_moving_frames(make_stream, scene):
+    stream = make_stream()
+    stream.on_tf(received(tf("map", "cart", np.eye(4), 50.0)))
+    stream.on_tf(received(tf("base_link", "sensor", scene.T_base_sensor)), static=True)
+    first = ids(answer(stream, scene.points, 50.0))
+    assert ids(answer(stream, scene.points, 50.1)) == first
+    assert ids(answer(stream, scene.points, 49.5)).isdisjoint(first)
+    assert (stream.time_jumps, stream.tf.frames) == (1, {"base_link", "sensor"})
+
+
+def test_zero_stamps_are_processed_copied_and_warned_of_once(make_stream, scene, caplog):
+    stream = make_stream()
+    with caplog.at_level(logging.WARNING):
+        first, second = (answer(stream, scene.points, 0.0) for _ in range(2))
+    assert ids(first) == ids(second)
+    assert stamp_ns(second["completed"].header) == 0
+    assert caplog.text.count("stamp is zero") == 1
+
+
+def test_stamps_from_sensor_boot_are_processed_though_odometry_has_another_clock(make_stream, scene):
+    stream = make_stream()
+    stream.on_tf(received(tf("odom", "sensor", np.eye(4), 1.7e9)))
+    assert len(ids(answer(stream, scene.points, 12.0))) == 2
+    assert "'sensor' to 'odom'" in stream.warnings["odom"]
+
+
+@pytest.mark.parametrize("fixed_frame", ["auto", "robot/odom"])
+def test_a_cloud_waits_for_late_tf_and_is_skipped_without_it(make_stream, scene, fixed_frame):
+    stream = make_stream(fixed_frame=fixed_frame)
+    stream.on_tf(received(tf("robot/odom", "sensor", np.eye(4), 0.9)))
+    waiting = stream.decode(received(cloud(scene.points, 1.0)))
+    assert stream.waiting_for(waiting)
+    with pytest.raises(InputError, match="from 'sensor' to 'robot/odom'"):
+        stream.process(waiting)
+    stream.on_tf(received(tf("robot/odom", "sensor", rigid(np.eye(3), (2, 0, 0)), 1.1)))
+    assert not stream.waiting_for(waiting)
+    assert stream.process(waiting).T_world_cloud[0, 3] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("told_by", ["tf", "setting"])
+def test_up_in_an_optical_frame(make_stream, scene, told_by):
+    stream, T_optical_lidar = (
+        make_stream(up_axis="minus_y" if told_by == "setting" else "auto"),
+        inverse(T_LIDAR_OPTICAL),
+    )
+    if told_by == "tf":
+        stream.on_tf(received(tf("base_link", "sensor", scene.T_base_sensor @ T_LIDAR_OPTICAL)), static=True)
+    objects = answer(stream, transformed(T_optical_lidar, scene.points))["objects"]
+    assert worst_centre_error_m(objects, transformed(T_optical_lidar, scene.boxes[:, :3])) < 0.5
+    assert all(matrix(each.bbox.center)[1, 2] < -0.99 for each in objects.detections)
+
+
+def test_float64_map_coordinates_take_the_viewpoint_from_tf_and_keep_their_precision(make_stream, scene):
+    stream, T_map_sensor = make_stream(sensor_frame="sensor"), rigid(yaw_rotation(1), (4e5, 5e6, 300))
+    stream.on_tf(received(tf("map", "sensor", T_map_sensor)), static=True)
+    points = transformed(T_map_sensor, scene.points)
+    answered = answer(stream, points, 1.0, "map")
+    assert worst_centre_error_m(answered["objects"], transformed(T_map_sensor, scene.boxes[:, :3])) < 0.5
+    completed = decode(answered["completed"], ["inferred"])
+    assert set(map(tuple, completed.points[completed.fields["inferred"] == 0])) <= set(map(tuple, points))
+
+
+def test_a_world_frames_origin_is_not_taken_for_the_sensor(make_stream, scene):
+    stream = make_stream()
+    assert stream.process(stream.decode(received(cloud(scene.points, 1.0, "map")))).viewpoint is None
+    assert "sensor_frame" in stream.warnings["viewpoint"]
+
+
+def test_a_cloud_in_millimetres_is_answered_in_metres(make_stream, scene):
+    objects = answer(make_stream(cloud_units="mm"), 1000 * scene.points)["objects"]
+    assert worst_centre_error_m(objects, scene.boxes[:, :3]) < 0.5
+
+
+def test_detections_are_matched_by_stamp_and_moved_from_their_frame(make_stream, scene):
+    stream, T_sensor_camera = make_stream(), rigid(T_LIDAR_OPTICAL[:3, :3], (1, 2, 0))
+    stream.on_tf(received(tf("sensor", "camera", T_sensor_camera)), static=True)
+    for row, stamp_s in enumerate([1.0, 1.1]):
+        box = [inverse(T_sensor_camera) @ scene.poses[row]], [scene.boxes[row, 3:6]]
+        stream.on_detections(received(detections(*box, stamp_s, "camera", class_id="van")))
+    objects = answer(stream, scene.points, 1.0)["objects"]
+    assert worst_centre_error_m(objects, scene.boxes[:1, :3]) < 0.3
+    assert objects.detections[0].results[0].hypothesis.class_id == "van"
+
+    later = stream.decode(received(cloud(scene.points, 1.2)))
+    assert "no detections" in stream.waiting_for(later)
+    assert len(stream.process(later).objects) == 2
+    stream.configure(stream.settings.replace(use_detections="always"))
+    with pytest.raises(InputError, match="no detections"):
+        stream.process(later)
+
+
+def test_each_object_can_have_a_mesh_and_a_frame_sent_once_a_stamp(make_stream, scene):
+    stream = make_stream(publish_tf=True, mesh=True)
+    answered = answer(stream, scene.points, 3.0)
+    frames = {each.child_frame_id: each for each in answered["/tf"].transforms}
+    for each in answered["objects"].detections:
+        sent = frames[f"object_{each.id}"]
+        assert (sent.header.frame_id, stamp_ns(sent.header)) == ("sensor", ns(3))
+        np.testing.assert_allclose(matrix(sent.transform), matrix(each.bbox.center))
+    meshes = [each for each in answered["markers"].markers if each.type == each.TRIANGLE_LIST]
+    assert {str(each.id) for each in meshes} == ids(answered)
+    assert all(len(each.points) > 100 and len(each.points) % 3 == 0 for each in meshes)
+    assert "/tf" not in answer(stream, scene.points, 3.0)
+    stream.on_tf(answered["/tf"])
+    assert not stream.tf.frames
+
+
+def test_a_cut_out_object_is_completed_whole(make_stream, scene):
+    objects = answer(make_stream(object=True), scene.points[scene.labels == 0])["objects"]
+    assert worst_centre_error_m(objects, scene.boxes[:1, :3]) < 0.6
+
+
+def test_points_are_capped_in_and_out(make_stream, scene):
+    assert answer(make_stream(max_output_points=2000), scene.points)["completed"].width <= 2000
+    with pytest.raises(InputError, match="over the limit of 1,000"):
+        answer(make_stream(max_cloud_points=1000), scene.points)
+
+
+def test_running_out_of_gpu_memory_skips_one_frame(make_stream, scene, monkeypatch):
+    def exhausted(*_, **__):
+        raise torch.cuda.OutOfMemoryError("CUDA out of memory")
+
+    stream = make_stream()
+    with monkeypatch.context() as patch:
+        patch.setattr(stream.completer.model, "complete", exhausted)
+        with pytest.raises(InputError, match="out of GPU memory"):
+            answer(stream, scene.points, 1.0)
+    assert worst_centre_error_m(answer(stream, scene.points, 1.1)["objects"], scene.boxes[:, :3]) < 0.5

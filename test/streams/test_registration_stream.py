@@ -1,0 +1,168 @@
+import numpy as np
+import pytest
+from helpers.messages import by_topic, camera_info, changed, cloud, image, initial_pose, ns, received, tf
+from helpers.streaming import flat_patch, make_theatre
+from scipy.spatial import cKDTree
+
+from pointtta_ros.errors import InputError
+from pointtta_ros.geometry.transforms import rigid, transformed, yaw_rotation
+from pointtta_ros.io.messages import matrix, stamp_ns
+from pointtta_ros.io.pointcloud2 import decode
+from pointtta_ros.streams import registration
+from pointtta_ros.streams.overlay import OUTLINE_RGB, REFUSED_RGB
+from pointtta_ros.streams.settings import RegistrationStreamSettings
+
+T_TABLE_CAMERA = rigid(yaw_rotation(np.pi / 2), (1, 2, 3))
+
+
+@pytest.fixture(scope="module")
+def theatre(tmp_path_factory):
+    return make_theatre(tmp_path_factory.mktemp("theatre"))
+
+
+@pytest.fixture
+def make_stream(theatre):
+    return lambda **changes: registration.RegistrationStream(RegistrationStreamSettings(**theatre.settings | changes))
+
+
+def process(stream, *arguments, **columns):
+    return stream.process(stream.decode(received(cloud(*arguments, **columns))))
+
+
+def answer(stream, *arguments, **columns):
+    return by_topic(stream.messages(process(stream, *arguments, **columns)))
+
+
+def test_an_accepted_frame_gives_the_organ_and_its_targets_as_children_of_the_camera(make_stream, theatre):
+    answered = answer(make_stream(), theatre.points, 2.5, "camera")
+    frames = {each.child_frame_id: each for each in answered["/tf"].transforms}
+    assert frames.keys() == {"liver", "liver_left_tumour", "liver_tip"}
+    assert {(each.header.frame_id, stamp_ns(each.header)) for each in frames.values()} == {("camera", ns(2.5))}
+    assert theatre.error_m(frames["liver"].transform) < 0.002
+    assert theatre.error_m(answered["pose"].pose.pose) < 0.002
+    assert np.linalg.eigvalsh(answered["pose"].pose.covariance.reshape(6, 6)).min() > 0
+
+    tumour = transformed(theatre.T_scan_model, theatre.tumour)
+    assert np.linalg.norm(matrix(frames["liver_left_tumour"].transform)[:3, 3] - tumour) < 0.002
+    target = answered["targets"].detections[0]
+    assert target.results[0].hypothesis.class_id == "left tumour"
+    assert target.bbox.size.x == pytest.approx(0.02, abs=0.002)
+    assert 0 < target.results[0].pose.covariance[0] < 0.01**2
+    structures = decode(answered["structures"], ["structure_id", "expected_error"])
+    radii = np.linalg.norm(structures.points[structures.fields["structure_id"] == 1] - tumour, axis=1)
+    np.testing.assert_allclose(radii, 0.01, atol=0.002)
+
+    truth = cKDTree(transformed(theatre.T_scan_model, theatre.vertices))
+    assert truth.query(decode(answered["registered"]).points)[0].mean() < 0.002
+    markers = {(each.ns, each.id): each for each in answered["markers"].markers}
+    assert truth.query([(p.x, p.y, p.z) for p in markers["organ", 0].points])[0].mean() < 0.004
+    assert [markers["names", index].text for index in (1, 2)] == ["left tumour", "tip"]
+
+
+def test_a_refused_frame_only_clears_the_markers(make_stream, theatre):
+    stream = make_stream()
+    assert "/tf" in answer(stream, theatre.points, 1.0)
+    refused = answer(stream, flat_patch(), 1.1)
+    assert refused.keys() == {"markers"}
+    assert [each.action for each in refused["markers"].markers] == [3]
+    assert "/tf" in answer(stream, theatre.points, 1.2)
+
+
+def test_tf_is_sent_once_a_stamp_and_again_after_a_loop(make_stream, theatre):
+    stream = make_stream()
+    assert ["/tf" in answer(stream, theatre.points, stamp_s) for stamp_s in (5, 5, 5.1, 5)] == [True, False, True, True]
+
+
+def test_tf_is_optional_and_never_reparents_the_sensor(make_stream, theatre):
+    stream = make_stream(child_frame="arm")
+    stream.on_tf(received(tf("arm", "sensor", np.eye(4))), static=True)
+    with pytest.raises(InputError, match="new parent"):
+        process(stream, theatre.points)
+    stream.configure(stream.settings.replace(publish_tf=False))
+    answered = answer(stream, theatre.points)
+    assert "pose" in answered
+    assert "/tf" not in answered
+
+
+def test_outputs_in_a_parent_frame_need_its_tf_and_turn_the_covariance(make_stream, theatre):
+    stream = make_stream(parent_frame="table")
+    with pytest.raises(InputError, match="from 'sensor' to 'table'"):
+        process(stream, theatre.points)
+    stream.on_tf(received(tf("table", "sensor", T_TABLE_CAMERA)), static=True)
+    frame = process(stream, theatre.points)
+    pose = by_topic(stream.messages(frame))["pose"]
+    assert pose.header.frame_id == "table"
+    assert theatre.error_m(pose.pose.pose, T_TABLE_CAMERA) < 0.002
+    np.testing.assert_allclose(pose.pose.covariance[::7], np.diag(frame.fit.covariance)[[1, 0, 2, 4, 3, 5]])
+
+
+def test_a_cloud_in_millimetres_is_refused_with_the_fix_or_read_as_such(make_stream, theatre):
+    stream = make_stream()
+    assert "cloud_units" in process(stream, 1000 * theatre.points).fit.reason
+    stream.configure(stream.settings.replace(cloud_units="mm"))
+    assert theatre.error_m(answer(stream, 1000 * theatre.points)["pose"].pose.pose) < 0.002
+
+
+def test_a_label_field_picks_the_organ_out_of_clutter(make_stream, theatre):
+    stream = make_stream(label_field="label", organ_label=5)
+    points = np.concatenate([theatre.points, *(flat_patch() + shift for shift in np.linspace(-0.05, 0.05, 8))])
+    labels = np.where(np.arange(len(points)) < len(theatre.points), 5, 2)
+    assert theatre.error_m(answer(stream, points, label=labels)["pose"].pose.pose) < 0.002
+    with pytest.raises(InputError, match="no field 'label'"):
+        process(stream, points)
+
+
+def test_an_initial_pose_is_moved_into_the_clouds_frame_used_once_and_verified(make_stream, theatre, monkeypatch):
+    stream, hints = make_stream(), []
+    track = stream.registrar.track
+    monkeypatch.setattr(stream.registrar, "track", lambda *a, **k: hints.append(k["initial_pose"]) or track(*a, **k))
+    stream.on_tf(received(tf("table", "sensor", T_TABLE_CAMERA)), static=True)
+    T_wrong = theatre.T_scan_model @ rigid(yaw_rotation(2.0))
+    stream.on_initial_pose(received(initial_pose(T_TABLE_CAMERA @ T_wrong, "table")))
+    assert theatre.error_m(answer(stream, theatre.points, 1.0)["pose"].pose.pose) < 0.002
+    stream.on_initial_pose(received(initial_pose(T_wrong, "nowhere")))
+    assert process(stream, theatre.points, 1.1).fit.accepted
+    assert "'nowhere'" in stream.warnings["hint"]
+    np.testing.assert_allclose(hints[0], T_wrong, atol=1e-9)
+    assert hints[1] is None
+
+
+def test_a_cloud_of_unknown_scale_is_answered_in_metres(make_stream, theatre):
+    answered = answer(make_stream(scale="unknown"), 1.6 * theatre.points)
+    assert theatre.error_m(answered["pose"].pose.pose) < 0.005
+    tumour = matrix(answered["targets"].detections[0].bbox.center)[:3, 3]
+    assert np.linalg.norm(tumour - transformed(theatre.T_scan_model, theatre.tumour)) < 0.005
+
+
+def test_the_overlay_shows_the_organ_where_it_is_and_nothing_once_it_is_lost(make_stream, theatre):
+    stream, focal = make_stream(), 100.0
+    on_image = stream.side_inputs["image"][1]
+
+    def overlay(points, stamp_s):
+        on_image(received(image(np.tile(np.uint8([9, 0, 60]), (480, 640, 1)), stamp_s, encoding="bgr8")))
+        message = answer(stream, points, stamp_s)["overlay"]
+        assert (message.encoding, stamp_ns(message.header)) == ("rgb8", ns(stamp_s))
+        return message.data.reshape(480, 640, 3)
+
+    def pixels(model_points):
+        seen = transformed(theatre.T_scan_model, model_points)
+        return focal * seen[..., :2] / seen[..., 2:] + (320, 240)
+
+    stream.on_camera_info(received(camera_info(640, 480, focal)))
+    picture = overlay(theatre.points, 1.0)
+    outline, organ = np.argwhere((picture == OUTLINE_RGB).all(axis=2))[:, ::-1], pixels(theatre.vertices)
+    np.testing.assert_allclose(
+        [outline.min(axis=0), outline.max(axis=0)], [organ.min(axis=0), organ.max(axis=0)], atol=5
+    )
+    u, v = pixels(theatre.tumour).astype(int)
+    assert picture[v, u].tolist() != picture[-1, 0].tolist() == [60, 0, 9]
+
+    picture = overlay(flat_patch(), 1.2)
+    assert tuple(picture[0, 0]) == REFUSED_RGB
+    assert (picture[40:] == (60, 0, 9)).all()
+
+    assert "overlay" not in answer(stream, theatre.points, 5.0)
+    assert "no image" in stream.warnings["overlay"]
+    on_image(received(changed(image(picture, 5.1), step=9000)))
+    assert "pose" in answer(stream, theatre.points, 5.1)
+    assert "truncated" in stream.warnings["overlay"]
