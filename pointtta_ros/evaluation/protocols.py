@@ -8,4 +8,8 @@ PROTOCOLS: dict[str, tuple[str, str]] = {
     "shapes": ("completion_cases:evaluate", "completion of frozen scans: CD-L1, and the gain of adaptation"),
     "ablation": ("ablation:evaluate", "trains each part of PointMAC in turn, and scores it on frozen scans"),
     "continual": ("continual_gain:evaluate", "what watching some meshes teaches about others of their family"),
+    "livers": ("registration_cases:evaluate", "registration of frozen scans: TRE, gross errors and the gate"),
+    "adaptation": ("registration_cases:compare", "the matcher's adaptation methods against each corruption"),
+    "p2p": ("liver_sets:evaluate_p2p", "the same table on the P2P in-silico test set"),
+    "p2ilreg": ("liver_sets:evaluate_p2ilreg", "the same table on P2ILReg, synthetic and real"),
 }

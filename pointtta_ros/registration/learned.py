@@ -1,6 +1,5 @@
 """The learned matcher for one organ: scans in, poses, matches and inlier weights out."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,27 +49,36 @@ class LearnedMatcher:
     ) -> None:
         matcher, source = load_matcher(settings.weights)
         self._matcher, self._device = matcher.requires_grad_(False).to(device), device
-        self._centre = surface_points.mean(0)
-        self._radius_m = float(np.linalg.norm(surface_points - self._centre, axis=1).max())
-        self._surface = (surface_points - self._centre) / self._radius_m
-        packed = pack([build_pyramid(self._surface, surface_normals, matcher.config)], matcher.config)
-        self._names = list(packed)
-        self._model = Side.of(matcher, {name: torch.from_numpy(each).to(device) for name, each in packed.items()})
         source = {name: each.to(device) for name, each in source.items()}
         chosen = TRIED_BY_AUTO if settings.adaptation == "auto" else (settings.adaptation,)
         self._methods, self._continual = [METHODS[name](source) for name in chosen], settings.continual
         self._graph = Graphed(self._run, device)
+        self._model: Side | None = None
+        self.set_organ(surface_points, surface_normals)
+
+    def set_organ(self, surface_points: np.ndarray, surface_normals: np.ndarray) -> None:
+        """Encodes another organ, and resets continual adaptation."""
+        self._centre = surface_points.mean(0, dtype=float)
+        self._radius_m = float(np.linalg.norm(surface_points - self._centre, axis=1).max())
+        self._surface = (surface_points - self._centre) / self._radius_m
+        packed = self._packed(build_pyramid(self._surface, surface_normals, self._matcher.config))
+        model = Side.of(self._matcher, {name: each.to(self._device) for name, each in packed.items()})
+        if self._model and self._device.type == "cuda":  # the captured graph reads the first organ's memory
+            for held, new in zip(self._model.tensors(), model.tensors(), strict=True):
+                held.copy_(new)
+        else:
+            self._model = model
         self.reset()
 
     def reset(self) -> None:
         """Forgets what continual adaptation has seen."""
-        self._states = [method.start() for method in self._methods]
+        self.states = [method.start() for method in self._methods]
         self._pending: list[State] | None = None
 
     def commit(self) -> None:
         """Lets the last proposed scan count in continual adaptation. Call it only for accepted frames."""
         if self._pending is not None:
-            self._states, self._pending = self._pending, None
+            self.states, self._pending = self._pending, None
 
     def warm_up(self) -> None:
         self.propose(self._surface[self._surface[:, 0] > 0] * self._radius_m)
@@ -90,21 +98,26 @@ class LearnedMatcher:
         shift = scan[near].mean(0)
         scan, centre = scan - shift, centre + shift * self._radius_m
         facing = None if viewpoint is None else unit(np.asarray(viewpoint) - points[near])
-        config = self._matcher.config
-        pyramid = build_pyramid(scan[near], facing, config)
-        packed = pack([pyramid], config, config.most if self._device.type == "cuda" else None)
-        inputs = [torch.from_numpy(packed[name]) for name in self._names]
-        solutions, states = self._graph(*inputs, *(each for state in self._states for each in state))
+        pyramid = build_pyramid(scan[near], facing, self._matcher.config)
+        inputs = self._packed(pyramid).values()
+        solutions, states = self._graph(*inputs, *(each for state in self.states for each in state))
         if self._continual and all(each.isfinite().all() for state in states for each in state):
             self._pending = [tuple(each.clone() for each in state) for state in states]
         return self._proposals(Solution(*(each.cpu() for each in solutions)), pyramid, scan, centre)
 
+    def _packed(self, pyramid: Pyramid) -> dict[str, Tensor]:
+        """On a GPU, padded to one shape, so that one graph serves every cloud."""
+        config = self._matcher.config
+        packed = pack([pyramid], config, config.most if self._device.type == "cuda" else None)
+        return {name: torch.from_numpy(each) for name, each in packed.items()}
+
     def _run(self, *inputs: Tensor) -> tuple[Solution, list[State]]:
         """One row of the solution for each method."""
-        packed: Mapping[str, Tensor] = dict(zip(self._names, inputs, strict=False))
+        assert self._model is not None
+        packed = dict(zip(self._model.packed, inputs, strict=False))
         rest = iter(inputs[len(packed) :])
         pair = Pair(self._matcher, self._model, Side.of(self._matcher, packed))
-        before = [tuple(next(rest) for _ in state) for state in self._states]
+        before = [tuple(next(rest) for _ in state) for state in self.states]
         runs = [method(pair, state) for method, state in zip(self._methods, before, strict=True)]
         return Solution(*map(torch.cat, zip(*(run[0] for run in runs), strict=True))), [run[1] for run in runs]
 

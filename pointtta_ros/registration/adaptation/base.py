@@ -25,6 +25,9 @@ class Side(NamedTuple):
         encoded = matcher.encode(packed)
         return cls(packed, encoded, matcher.geometry(encoded))
 
+    def tensors(self) -> list[Tensor]:
+        return [*self.packed.values(), *self.encoded, self.geometry]
+
 
 class Pair(NamedTuple):
     matcher: Matcher
