@@ -1,7 +1,7 @@
 """Adaptation of an object's pose, scale and latent tokens, by an update rule that was learned through its steps.
 
 Each step measures the self-supervised residuals of the current completion (fit to the scan, crossed rays, the
-support, the scan's mirror images) and turns them into a change of the tokens. No weight changes, and no backward pass runs.
+support, the scan's mirror images) and turns them into a change of the tokens. No backward pass runs.
 """
 
 from typing import NamedTuple
@@ -115,8 +115,9 @@ class Feedback(nn.Module):
         self.seen = silent(Linear(SEEN_BRANCHES * FEATURE_WIDTH, WIDTH))
         self.hidden = silent(Linear(HIDDEN_BRANCHES * FEATURE_WIDTH, WIDTH))
         self.blocks = blocks(WIDTH, 3)
-        for block in self.blocks:
-            silent(block.out), silent(block.mlp)
+        for name, layer in self.blocks.named_modules():
+            if name.endswith((".out", ".mlp")):
+                silent(layer)
         self.move = silent(nn.Sequential(LayerNorm(WIDTH), Linear(WIDTH, 3)))
         self.mix, self.nudge = Linear(FEATURE_WIDTH, FEATURE_WIDTH), silent(Linear(FEATURE_WIDTH, FEATURE_WIDTH))
 

@@ -86,13 +86,21 @@ def vehicle(body: str, rng: Generator) -> np.ndarray:
         bottom,
     )
     tyre = u(0.2, 0.3)
-    half = [
-        (0 * width, bottom), ((width - tyre - u(0.05, 0.15)).clip(width * 0.4), bottom), ((width - tyre - 0.03).clip(width * 0.5), sill),
-        (width * u(0.93, 0.98), sill), (width * u(0.98, 1), np.maximum(sill, bottom + side * 0.2)),
-        (width, np.maximum(sill + 0.02, bottom + side * u(0.5, 0.7))), (width * u(0.96, 0.995), waist - 0.05), (width * 0.94, waist),
-        ((width * 0.94 + eaves) / 2 + 0.01, (waist + top - crown) / 2), (eaves, top - crown), (eaves * 0.8, top - crown * 0.35),
-        (eaves * 0.45, top - crown * 0.08), (0 * width, top),
-    ]  # fmt: skip
+    half = [  # of each cross-section, as (y, z), from the floor's middle to the roof's
+        (0 * width, bottom),
+        ((width - tyre - u(0.05, 0.15)).clip(width * 0.4), bottom),
+        ((width - tyre - 0.03).clip(width * 0.5), sill),
+        (width * u(0.93, 0.98), sill),
+        (width * u(0.98, 1), np.maximum(sill, bottom + side * 0.2)),
+        (width, np.maximum(sill + 0.02, bottom + side * u(0.5, 0.7))),
+        (width * u(0.96, 0.995), waist - 0.05),
+        (width * 0.94, waist),
+        ((width * 0.94 + eaves) / 2 + 0.01, (waist + top - crown) / 2),
+        (eaves, top - crown),
+        (eaves * 0.8, top - crown * 0.35),
+        (eaves * 0.45, top - crown * 0.08),
+        (0 * width, top),
+    ]
     ring = half + [(-y, z) for y, z in half[-2:0:-1]]
     parts = Assembly()
     if style == 1:

@@ -10,6 +10,7 @@ from pointtta_ros.completion.frames import Scans
 from pointtta_ros.completion.losses import Truth
 from pointtta_ros.completion.objects import benchmark_scan
 from pointtta_ros.completion.packing import packed, unpacked
+from pointtta_ros.completion.public_sets import Draw, training_draws
 from pointtta_ros.completion.simulation.examples import Examples
 from pointtta_ros.completion.simulation.library import MAX_FACES, Entry, given_entries, procedural_entries
 from pointtta_ros.completion.training.settings import CompletionTrainingSettings
@@ -17,7 +18,6 @@ from pointtta_ros.errors import InputError
 from pointtta_ros.io.mesh_folders import NamedMesh, read_meshes
 
 Source = Callable[[int], tuple[Scans, Truth]]
-Draw = Callable[[np.random.Generator], tuple[np.ndarray, np.ndarray]]
 
 HELD_OUT_EVERY = 25
 
@@ -25,7 +25,8 @@ HELD_OUT_EVERY = 25
 def sources(settings: CompletionTrainingSettings, device: torch.device) -> tuple[Source, Source]:
     """For training, and for validation on shapes that training never draws."""
     if settings.dataset != "meshes":
-        raise NotImplementedError
+        training_draw, validation_draw = training_draws(settings.dataset, settings.data)
+        return _pairs(training_draw, device), _pairs(validation_draw, device)
     meshes = read_meshes(settings.data, MAX_FACES) if settings.data else []
     if not meshes and not settings.procedural:
         raise InputError("there is nothing to train on: give a folder of meshes, or procedural shapes")

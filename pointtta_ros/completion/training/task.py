@@ -11,6 +11,7 @@ from pointtta_ros.completion.frames import Scans
 from pointtta_ros.completion.losses import Truth
 from pointtta_ros.completion.network import PAPER_TERMS, SENSOR_TERMS, Network, NetworkConfig
 from pointtta_ros.completion.pointmac import Chance
+from pointtta_ros.completion.public_sets import CRAPCN_FACTORS
 from pointtta_ros.completion.training import objectives
 from pointtta_ros.completion.training.settings import CompletionTrainingSettings
 from pointtta_ros.completion.training.sources import Source, sources
@@ -23,13 +24,12 @@ from pointtta_ros.learning.precision import mixed_precision
 LOSS_SCALE = 100  # brings gradients to where clipping at one is rare
 VALIDATION_BATCHES = 4
 CALIBRATION_PACE = 60.0  # a few scalars have far to go
-UPSAMPLING = {"shapenet55": (1, 4, 4), "shapenet34": (1, 4, 4), "mvp": (1, 4)}
 
 
 def starting_network(settings: CompletionTrainingSettings) -> Network:
     """The start's weights wherever they fit, in a network with the heads that this stage trains."""
     if settings.start == "scratch":
-        start = Network(NetworkConfig(settings.backbone, UPSAMPLING.get(settings.dataset, (1, 4, 8))))
+        start = Network(NetworkConfig(settings.backbone, CRAPCN_FACTORS.get(settings.dataset, (1, 4, 8))))
     else:
         start = Network.load("" if settings.start == "shipped" else settings.start)
     if start.config.backbone != settings.backbone:
