@@ -4,6 +4,8 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from pointtta_ros.cli.replaying import add_input_and_output, run_job
 from pointtta_ros.evaluation.outputs import Job
 from pointtta_ros.evaluation.replay_settings import CompletionReplaySettings
@@ -19,11 +21,9 @@ class CompletionJob(Job):
     name = "completion"
     shape_suffixes = CLOUD_SUFFIXES
 
-    def write_shape(self, path: Path, frame: "CompletionFrame", metres_per_unit: float) -> bool:
+    def write_shape(self, path: Path, frame: "CompletionFrame", metres_per_unit: float) -> None:
         points, columns = frame.columns()
-        if len(points):
-            write_cloud(path, points / metres_per_unit, columns)
-        return bool(len(points))
+        write_cloud(path, points / metres_per_unit, columns)
 
     def record(self, frame: "CompletionFrame") -> dict[str, Any]:
         objects = [
@@ -37,6 +37,14 @@ class CompletionJob(Job):
             for each in frame.objects
         ]
         return {"frame_id": frame.cloud.frame_id, "objects": objects}
+
+    def advice(self, frame: "CompletionFrame", units: str) -> str:
+        if frame.objects:
+            return ""
+        return (
+            f"found no object in a cloud {np.ptp(frame.cloud.points, axis=0).max():.3g} m across; "
+            f"if it is not in {units}, set --cloud-units; if it is one object, add --object"
+        )
 
     def view(self, title: str, frame: "CompletionFrame") -> View:
         return completion_view(title, frame)

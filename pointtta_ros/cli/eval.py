@@ -63,6 +63,8 @@ def run(args: argparse.Namespace) -> int:
     settings = from_flags(args.eval_options, args, args.eval_name)
     runs, requirements = combinations(settings, args.compare), [Requirement.parse(text) for text in args.require]
     data, outputs = args.data.expanduser(), [path.expanduser() for path in args.output]
+    if args.eval_name in RECORDINGS and data.suffix == ".npz":
+        raise InputError(f"{data} may hold a benchmark's cases; name it first: {', '.join(PROTOCOLS)}")
     named = [Path(value) for value in settings.as_dict().values() if isinstance(value, str) and Path(value).is_file()]
     _check_outputs(outputs, [data, data / "boxes.csv", *named], args.overwrite)
 

@@ -38,8 +38,9 @@ class Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    logging.basicConfig(format="%(message)s", handlers=[_StderrHandler()])
-    logging.getLogger("pointtta_ros").setLevel(logging.INFO)
+    log, handler = logging.getLogger("pointtta_ros"), _StderrHandler()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
     try:
         if not words or words[0] not in COMMANDS:
             _overview().parse_args(words or ["--help"])
@@ -57,6 +58,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("pointtta: interrupted", file=sys.stderr)
         return INTERRUPTED
+    finally:
+        log.removeHandler(handler)
 
 
 def _overview() -> Parser:

@@ -13,6 +13,7 @@ from pointtta_ros.evaluation.replay_settings import RegistrationReplaySettings
 from pointtta_ros.evaluation.views import View, registration_view
 from pointtta_ros.io.clouds import CLOUD_SUFFIXES, write_cloud
 from pointtta_ros.io.meshes import WRITABLE_MESH_SUFFIXES, write_mesh
+from pointtta_ros.io.units import METRES_PER, organ_units
 from pointtta_ros.settings import add_flags, from_flags
 
 if TYPE_CHECKING:
@@ -24,14 +25,13 @@ class RegistrationJob(Job):
     shape_suffixes = tuple(dict.fromkeys([*WRITABLE_MESH_SUFFIXES, *CLOUD_SUFFIXES]))
     csv_columns = ("x_m", "y_m", "z_m", "qw", "qx", "qy", "qz", "scale", "expected_error_m")
 
-    def write_shape(self, path: Path, frame: "RegistrationFrame", metres_per_unit: float) -> bool:
+    def write_shape(self, path: Path, frame: "RegistrationFrame", metres_per_unit: float) -> None:
         organ = frame.anatomy.organ
         vertices = frame.apply(organ.vertices) / metres_per_unit
         if path.suffix.lower() in WRITABLE_MESH_SUFFIXES:
             write_mesh(path, vertices, organ.faces)
         else:
             write_cloud(path, vertices, {"expected_error": frame.uncertainty_m(organ.vertices) / metres_per_unit})
-        return True
 
     def record(self, frame: "RegistrationFrame") -> dict[str, Any]:
         fit = frame.fit
@@ -55,6 +55,15 @@ class RegistrationJob(Job):
         return dict(
             zip(self.csv_columns, [*T[:3, 3], *mat2quat(T[:3, :3]), fit.scale, fit.expected_error_m], strict=True)
         )
+
+    def advice(self, frame: "RegistrationFrame", units: str) -> str:
+        if frame.fit.accepted or not len(points := frame.cloud.points):
+            return ""
+        extent_m = float(np.ptp(np.quantile(points, [0.02, 0.98], axis=0), axis=0).max())
+        better = organ_units(extent_m / METRES_PER[units])
+        if better in (None, units) or 0.1 < extent_m / np.ptp(frame.anatomy.organ.vertices, axis=0).max() < 20:
+            return ""
+        return f"read in {units} the scan is {extent_m:.3g} m across; add --cloud-units {better}"
 
     def view(self, title: str, frame: "RegistrationFrame") -> View:
         return registration_view(title, frame)

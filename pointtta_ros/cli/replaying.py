@@ -43,6 +43,7 @@ def run_job(
     states: Counter[str] = Counter()
     refusals: Counter[str] = Counter()
     examples: dict[str, str] = {}
+    advice: list[str] = []  # worth giving only if every frame calls for some
     with open_source(args.input, settings) as source, contextlib.ExitStack() as stack:
         outputs = [stack.enter_context(Output(path, job, source)) for path in args.output]
         inputs = [*source.files, *(Path(each).expanduser() for each in (*other_inputs, args.config) if each)]
@@ -53,6 +54,8 @@ def run_job(
             for output in outputs:
                 output.write(step, stream, METRES_PER[settings.cloud_units])
             states[step.state] += 1
+            if step.frame is not None and "" not in advice:
+                advice[:] = [job.advice(step.frame, settings.cloud_units)]
             if step.state == "refused":
                 code = step.reason.partition(":")[0]
                 refusals[code] += 1
@@ -67,6 +70,8 @@ def run_job(
                 print(f"{states.total()} clouds: " + ", ".join(f"{count} {state}" for state, count in states.items()))
             for code, count in refusals.most_common():
                 log.warning("refused%s: %s", f" {count} clouds, the first as" * (count > 1), examples[code])
+            if any(advice):
+                log.warning("%s", advice[0])
             for output in outputs if states["ok"] or states["refused"] else ():
                 more = f" and {output.written - 1} more" if output.is_numbered else ""
                 print(f"wrote {output.path}{more}" if output.written else f"nothing to write to {output.path}")

@@ -42,7 +42,7 @@ def write_scene_bag(path: Path, scene: GeneratedScene, frames: int) -> None:
             bag.write(Outgoing("/truth/boxes", "vision_msgs/msg/Detection3DArray", boxes), time_ns)
 
 
-def write_theatre(folder: Path, frames: int, seed: int = 0) -> None:
+def write_theatre(folder: Path, frames: int, seed: int = 0, clutter: bool = True) -> None:
     """`organ.ply`, `tumour.ply`, the bag `theatre` with the TF frame `true_organ`, and `landmarks.csv`, in metres."""
     rng = np.random.default_rng(seed)
     vertices, faces = procedural_organ(seed)
@@ -55,7 +55,7 @@ def write_theatre(folder: Path, frames: int, seed: int = 0) -> None:
     write_mesh(folder / "tumour.ply", centre + TUMOUR_RADIUS_M * ball, ConvexHull(ball).simplices)
     lines = ["stamp_ns,model_x,model_y,model_z,scan_x,scan_y,scan_z"]
     with BagWriter(folder / "theatre", STORAGE) as bag:
-        for frame in laparoscope_sequence(organ, frames, seed, targets=centre[None], events=False):
+        for frame in laparoscope_sequence(organ, frames, seed, targets=centre[None], clutter=clutter, events=False):
             time_ns = START_NS + round(frame.stamp_s * 1e9)
             bag.write(tf_message("odom", time_ns, {"camera": frame.T_world_scan}), time_ns)
             bag.write(tf_message("camera", time_ns, {"true_organ": frame.T_scan_model}), time_ns)

@@ -34,8 +34,11 @@ class Job(ABC):
     csv_columns: tuple[str, ...] = ()  # of `csv_row`, where a .csv is a table of frames and no cloud
 
     @abstractmethod
-    def write_shape(self, path: Path, frame: Any, metres_per_unit: float) -> bool:
-        """False if the frame has nothing to write."""
+    def write_shape(self, path: Path, frame: Any, metres_per_unit: float) -> None: ...
+
+    @abstractmethod
+    def advice(self, frame: Any, units: str) -> str:
+        """What to try, if the frame gave no result and the cause may be a setting."""
 
     @abstractmethod
     def record(self, frame: Any) -> dict[str, Any]: ...
@@ -130,10 +133,11 @@ class Output(contextlib.AbstractContextManager):
             title = step.arrival.name or f"frame {step.arrival.index}"
             save_picture(path, both_sides(self._job.view(title + " (refused)" * bool(step.reason), step.frame)))
             return True
-        written = step.state == "ok" and self._job.write_shape(path, step.frame, metres_per_unit)
-        if step.frame is not None and not written:  # an earlier run's file would pass for this one's result
+        if step.state == "ok":
+            self._job.write_shape(path, step.frame, metres_per_unit)
+        elif step.state == "refused":  # an earlier run's file would pass for this one's result
             path.unlink(missing_ok=True)
-        return written
+        return step.state == "ok"
 
     def _open(self, stream: "Stream") -> Callable[[Step], None]:
         if self.path.is_dir() and not self.path.is_symlink():

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from pointtta_ros.streams.stream import Stream
 
 SKIPS_LOGGED = 5
+LOG_PERIOD_S = 15.0  # of progress lines, where there is no terminal for a bar
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +65,7 @@ def replay(
     console, total, skipped, first_reason = Console(stderr=True), len(source.indices), 0, ""
     columns, is_hidden = (*Progress.get_default_columns(), MofNCompleteColumn()), total == 1 or not console.is_terminal
     bar = Progress(*columns, console=console, transient=True, disable=is_hidden, redirect_stdout=sys.stdout.isatty())
+    report_s = time.monotonic() + LOG_PERIOD_S
     with _deferred_signals() as stop, bar:
         task = bar.add_task(source.path.name.replace("[", r"\["), total=total)
         for done, arrival in enumerate(source.arrivals(stream), 1):
@@ -76,7 +78,8 @@ def replay(
                     log.warning("skipped %s: %s", arrival.name or f"frame {arrival.index}", step.reason)
             consume(step)
             bar.advance(task)
-            if not console.is_terminal and total > 10 and done * 10 // total > (done - 1) * 10 // total:
+            if not console.is_terminal and time.monotonic() > report_s:
+                report_s = time.monotonic() + LOG_PERIOD_S
                 log.info("%d of %d clouds", done, total)
             if stop.is_set():
                 raise KeyboardInterrupt

@@ -107,9 +107,5 @@ def registration_view(title: str, frame: "RegistrationFrame") -> View:
         layers.append(Layer(part.name, frame.apply(vertices), colour, faces if len(faces) else None, size=6))
     layers.append(Layer("scan", scan[thinning(len(scan), 12_000)], SURFACE))
     focus = layers[0].vertices if accepted else layers[-1].vertices
-    # Look at the side that was scanned, with the organ's long axis across the picture.
-    centre = layers[0].vertices.mean(axis=0)
-    towards = scan.mean(axis=0) - centre + 1e-9
-    long_axis = np.linalg.eigh(np.cov(layers[0].vertices.T))[1][:, -1]
-    up = np.cross(towards, long_axis) + 1e-12
-    return View(title, layers, focus, centre + towards, up / np.linalg.norm(up))
+    centre, superior = layers[0].vertices.mean(axis=0), frame.fit.T_rigid[:3, 2]
+    return View(title, layers, focus, 2 * scan.mean(axis=0) - centre, superior)  # from the side that was scanned

@@ -91,8 +91,9 @@ class Bag(contextlib.AbstractContextManager):
         return sorted(name for name, topic in self.topics.items() if topic.msgtype in msgtypes and topic.count)
 
     def find(self, wanted: str, msgtypes: Collection[str], flag: str, skip: Collection[str] = ()) -> str:
-        """The topic of this name, or with none given the only one of these types. Otherwise it lists the choices."""
-        choices = [name for name in self.of_type(*msgtypes) if wanted or name not in skip]
+        """The topic of this name, or else the only one of these types but for `skip`. The error lists the choices."""
+        choices = self.of_type(*msgtypes)
+        choices = [name for name in choices if wanted or name not in skip] or choices
         matches = [name for name in choices if not wanted or name.strip("/") == wanted.strip("/")]
         if len(matches) == 1:
             return matches[0]

@@ -100,8 +100,10 @@ def _write_pcd(path: Path, points: np.ndarray, columns: dict[str, np.ndarray]) -
 def _write_ply(path: Path, points: np.ndarray, columns: dict[str, np.ndarray]) -> None:
     import open3d
 
-    if not len(points):
-        raise InputError("there are no points to write")
+    if not len(points):  # Open3D refuses to write none
+        properties = "".join(f"property float {name}\n" for name in XYZ)
+        path.write_text(f"ply\nformat ascii 1.0\nelement vertex 0\n{properties}end_header\n")
+        return
     cloud = open3d.t.geometry.PointCloud(open3d.core.Tensor(np.ascontiguousarray(points)))
     if all(name in columns for name in NORMAL):
         normals = np.column_stack([columns.pop(name) for name in NORMAL])

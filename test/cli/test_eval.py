@@ -1,0 +1,119 @@
+import csv
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pointtta_ros.streams.registration import RegistrationStream
+
+QUICK = "--steps 0 --device cpu"
+
+
+def rows(folder, title="Summary"):
+    tables = json.loads((Path(folder) / "results.json").read_text())["tables"]
+    return next(table["rows"] for table in tables if table["title"] == title)
+
+
+@pytest.fixture
+def organ(theatre):
+    return f"{theatre}/theatre --mesh {theatre}/organ.ply --method search --device cpu"
+
+
+@pytest.mark.parametrize(("truth", "count"), [("--truth-topic true_boxes", 6), ("--truth-frame mug", 3)])
+def test_completion_against_boxes_and_a_frame(pointtta, table, truth, count):
+    assert pointtta(f"eval {table}/bag --topic points {truth} --hit-distance-m 0.06 -o out {QUICK}")[0] == 0
+    (summary,) = rows("out")
+    assert (summary["true_boxes"], summary["hit_share"], summary.get("id_switches", 0)) == (count, 1, 0)
+    assert summary["jitter_mm"] < 10
+
+
+def test_completion_against_true_surfaces_beats_the_scan(pointtta, table):
+    assert pointtta(f"eval {table}/bag --truth-topic /true_surfaces --frames 1 -o out {QUICK}")[0] == 0
+    assert 0 < rows("out")[0]["chamfer_mm"] < 0.7 * rows("out")[0]["scan_chamfer_mm"]
+
+
+def test_completion_without_truth(pointtta, table):
+    assert pointtta(f"eval {table}/scan.ply -o out {QUICK}")[0] == 0
+    (summary,) = rows("out")
+    assert 0 < summary["held_out_mm"] < summary["scan_held_out_mm"]
+    assert summary["free_space_share"] < 0.2
+
+
+def test_a_boxes_file_beside_the_scans_is_used_and_its_text_stays_text(pointtta, table):
+    Path("scans").mkdir()
+    shutil.copy(table / "scan.ply", "scans")
+    x, y, z = np.load(table / "centres.npy")[0]
+    Path("scans/boxes.csv").write_text(
+        "Labels\nFile;Class;X;Y;Z;Length;Width;Height;Yaw (deg)\n"
+        f"scan.ply;=cmd();{x};{y};{z};0.2;0.2;0.2;45\nscan.ply;<b>ghost;{x + 9};{y};{z};0.2;0.2;0.2;0\n"
+    )
+    assert pointtta(f"eval scans --min-truth-points 0 -o out --require '=cmd():hit_share>=1' {QUICK}")[0] == 0
+    assert rows("out")[0]["hit_share"] == 0.5
+    assert [row["class"] for row in csv.DictReader(Path("out/boxes.csv").read_text().splitlines())][0] == "'=cmd()"
+    assert "<b>ghost" not in Path("out/report.html").read_text()
+
+
+def test_registration_against_a_frame_and_landmarks_side_by_side(pointtta, theatre, organ):
+    truth = f"--truth-frame true_organ --landmarks {theatre}/landmarks.csv"
+    code, printed = pointtta(f"eval {organ} {truth} --compare corruption=none,gaussian --severity 1 -o out")
+    clean, noisy = rows("out")
+    assert code == 0
+    assert "corruption=gaussian" in printed
+    assert (clean["corruption"], clean["accepted_share"], clean["wrong_accepted"]) == ("none", 1, 0)
+    assert 0 < clean["tre_mm"] < 10
+    assert 0 < clean["landmark_error_mm"] < 10
+    assert noisy["tre_mm"] != clean["tre_mm"]
+    assert len(list(csv.DictReader(Path("out/frames.csv").read_text().splitlines()))) == 12
+
+
+def test_registration_without_truth_and_thresholds(pointtta, organ):
+    assert pointtta(f"eval {organ} --require 'held_out_mm<2' --require 'accepted_share>=90%'")[0] == 0
+    for failing in ("held_out_mm<0.0001", "tre_mm<100"):
+        code, printed = pointtta(f"eval {organ} --frames 1 --require '{failing}'")
+        assert code == 1
+        assert "FAILED" in printed
+
+
+def test_refused_frames_are_listed_and_fail_a_threshold(pointtta, organ):
+    flags = "--truth-frame true_organ --max-error-m 0 --require 'tre_mm<100' -o out"
+    assert pointtta(f"eval {organ} --frames 2 {flags}")[0] == 1
+    (run,) = rows("out", "Refused and skipped frames")
+    assert (run["first_frame"], run["last_frame"], run["state"]) == (0, 1, "refused")
+    assert run["reason"]
+
+
+def test_an_interrupt_still_writes_the_results(pointtta, organ, monkeypatch):
+    process, calls = RegistrationStream.process, iter(range(100))
+
+    def interrupted(stream, cloud):
+        if next(calls) == 2:
+            raise KeyboardInterrupt
+        return process(stream, cloud)
+
+    monkeypatch.setattr(RegistrationStream, "process", interrupted)
+    assert pointtta(f"eval {organ} -o out")[0] == 130
+    assert rows("out")[0]["frames"] == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--compare metod=a,b", "did you mean 'method'"),
+        ("--compare method=search,guess", "must be one of"),
+        ("--require tre_mm", "--require takes"),
+        ("--truth-frame organ --frames 1", "true_organ"),
+        ("--truth-topic points", "both"),
+        ("-o mine", "no earlier result"),
+        ("-o mine/labels.csv", "exists"),
+        ("--landmarks mine/labels.csv", "far outside the organ"),
+    ],
+)
+def test_mistakes_are_named(pointtta, organ, flags, message):
+    Path("mine").mkdir()
+    Path("mine/labels.csv").write_text("pre_x,pre_y,pre_z,post_x,post_y,post_z\n10,20,30,1,2,3\n")
+    code, printed = pointtta(f"eval {organ} {flags}")
+    assert code == 2
+    assert re.search(message, printed)
