@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import njit
-from scipy import ndimage
 
 NORMAL_STEPS = 63.0
 DISTANCE_STEPS = 32.0  # a cell, so distances saturate at 32 cells
@@ -48,8 +47,8 @@ def build_field(vertices: np.ndarray, faces: np.ndarray, cell: float, margin: fl
     shape = tuple(np.ceil((vertices.max(0) + margin) / cell).astype(int) + 1)
     nearest, squared = np.full(shape, -1, np.int32), np.full(shape, np.inf, f32)
     _nearest_in_band(triangles, nearest, squared)
-    on_surface = ndimage.distance_transform_edt(squared > 0.75, return_distances=False, return_indices=True)
-    nearest = np.where(squared < _BAND**2, nearest, nearest[tuple(on_surface)])
+    for x, y, z in [(1, 1, 1), (-1, -1, -1), (1, -1, 1), (-1, 1, 1), (1, 1, -1)]:
+        _hand_on(triangles, nearest, squared, x, y, z)
     return DistanceField(_packed_planes(triangles, nearest, _inside(triangles, shape)), cell)
 
 
@@ -162,6 +161,21 @@ def _nearest_in_band(triangles: np.ndarray, nearest: np.ndarray, squared: np.nda
                     x, y, z = _from_triangle(corners, float(i), float(j), float(k))
                     if x * x + y * y + z * z < squared[i, j, k]:
                         nearest[i, j, k], squared[i, j, k] = face, x * x + y * y + z * z
+
+
+@njit(cache=True)
+def _hand_on(triangles: np.ndarray, nearest: np.ndarray, squared: np.ndarray, di: int, dj: int, dk: int) -> None:
+    """One sweep across the grid, in which each cell outside the band tries the triangles of the cells before it."""
+    nx, ny, nz = nearest.shape
+    for a, b, c in np.ndindex(nx, ny, nz):
+        i, j, k = a if di > 0 else nx - 1 - a, b if dj > 0 else ny - 1 - b, c if dk > 0 else nz - 1 - c
+        if squared[i, j, k] < _BAND**2:
+            continue
+        for face in (nearest[i - di * (a > 0), j, k], nearest[i, j - dj * (b > 0), k], nearest[i, j, k - dk * (c > 0)]):
+            if face >= 0 and face != nearest[i, j, k]:
+                x, y, z = _from_triangle(triangles[face], float(i), float(j), float(k))
+                if x * x + y * y + z * z < squared[i, j, k]:
+                    nearest[i, j, k], squared[i, j, k] = face, x * x + y * y + z * z
 
 
 @njit(cache=True)

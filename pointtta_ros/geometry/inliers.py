@@ -13,17 +13,15 @@ def weigh_inliers(
     patches: np.ndarray,
     crowds: np.ndarray,
     clutter: np.ndarray,
-    width: f32,
-    sunk: f32,
-    reach: f32,
-    pool: f32,
-    top: f32,
+    shape: tuple[float, float, float, float],
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
     """One EM step: each point's chance of being an inlier, weight and likelihood, and the inliers' new deviation.
 
-    Inliers follow Student's t (4 degrees, `width`) and face the sensor. `clutter` is the share of outliers in each
-    patch, updated in place; `crowds` counts each patch's points. Clutter is `sunk` times as likely under the surface.
+    Inliers follow Student's t with 4 degrees and face the sensor. `clutter` is the share of outliers in each patch,
+    updated in place; `crowds` counts each patch's points.
+    shape: the inliers' width; clutter's odds under the surface and its reach; the points a patch borrows from all.
     """
+    width, sunk, reach, pool = f32(shape[0]), f32(shape[1]), f32(shape[2]), f32(shape[3])
     trust, weights, likelihoods = np.empty_like(distances), np.empty_like(distances), np.empty_like(distances)
     for n in range(len(distances)):
         trust[n] = clutter[patches[n]]
@@ -41,5 +39,5 @@ def weigh_inliers(
     for n in range(len(distances)):
         clutter[patches[n]] += 1 - trust[n]
     for patch in range(len(clutter)):
-        clutter[patch] = min(max(clutter[patch] / (crowds[patch] + pool), 0.02), top)
+        clutter[patch] = min(max(clutter[patch] / (crowds[patch] + pool), 0.02), 0.95)
     return trust, weights, likelihoods, np.sqrt(squares / total)

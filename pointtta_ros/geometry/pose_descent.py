@@ -158,14 +158,21 @@ def _solve(A: np.ndarray, J: np.ndarray, scale_damping: f32) -> None:
 
 @njit(inline="always", fastmath=True)
 def _apply_steps(T: np.ndarray, J: np.ndarray) -> None:
-    """Turns by the Cayley map, which keeps a rotation exact without trigonometry, then scales and shifts."""
     for j in range(3):
         for h in range(_LANES):
             a, b, c = J[0, 0, h] * f32(0.5), J[1, 0, h] * f32(0.5), J[2, 0, h] * f32(0.5)
-            k, grow = f32(2) / (f32(1) + a * a + b * b + c * c), f32(1) + min(max(J[6, 0, h], f32(-0.1)), f32(0.1))
-            x, y, z = T[0, j, h], T[1, j, h], T[2, j, h]
-            u, v, w = b * z - c * y, c * x - a * z, a * y - b * x
-            T[0, j, h] = grow * (x + k * (u + b * w - c * v))
-            T[1, j, h] = grow * (y + k * (v + c * u - a * w))
-            T[2, j, h] = grow * (z + k * (w + a * v - b * u))
+            grow = f32(1) + min(max(J[6, 0, h], f32(-0.1)), f32(0.1))
+            T[0, j, h], T[1, j, h], T[2, j, h] = cayley_turned(T[0, j, h], T[1, j, h], T[2, j, h], a, b, c, grow)
             T[j, 3, h] += J[3 + j, 0, h]
+
+
+@njit(inline="always", fastmath=True)
+def cayley_turned(x: f32, y: f32, z: f32, a: f32, b: f32, c: f32, grow: f32) -> tuple[f32, f32, f32]:
+    """(x, y, z) turned by about twice (a, b, c), and scaled. The Cayley map is a rotation without trigonometry."""
+    k = f32(2) / (f32(1) + a * a + b * b + c * c)
+    u, v, w = b * z - c * y, c * x - a * z, a * y - b * x
+    return (
+        grow * (x + k * (u + b * w - c * v)),
+        grow * (y + k * (v + c * u - a * w)),
+        grow * (z + k * (w + a * v - b * u)),
+    )

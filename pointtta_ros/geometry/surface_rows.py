@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit
 
 from pointtta_ros.geometry.distance_field import f32, plane_at
+from pointtta_ros.geometry.pose_descent import cayley_turned
 
 POSE_COLUMNS = 7  # turn, shift, log scale
 BIAS_DEGREES = (0, 1, 1, 2, 2, 2, 3, 3, 3, 3)
@@ -31,6 +32,7 @@ def surface_rows(
     lens: the viewpoint, then two rows that take a unit ray to image coordinates of unit spread.
     bias: none, or the `BIAS_DEGREES` polynomials' weights.
     """
+    T, bias, weights = T.astype(f32), bias.astype(f32), weights.astype(f32)
     count, first = len(weights), POSE_COLUMNS + len(bias)
     distances, cosines = np.empty(len(points), f32), np.ones(len(points), f32)
     shrink = f32(1) / np.sqrt(T[0, 0] ** 2 + T[1, 0] ** 2 + T[2, 0] ** 2)
@@ -68,6 +70,16 @@ def surface_rows(
         for m in range(one):
             rows[n, start + m] = -(a * basis[m] + b * basis[one + m] + c * basis[two + m])
     return distances, cosines
+
+
+@njit(cache=True, nogil=True)
+def move_pose(T: np.ndarray, step: np.ndarray) -> None:
+    """Takes a step in the pose's columns, in place."""
+    a, b, c = step[0] / 2, step[1] / 2, step[2] / 2
+    grow = np.exp(min(max(step[6], -0.2), 0.2))
+    for j in range(3):
+        T[0, j], T[1, j], T[2, j] = cayley_turned(T[0, j], T[1, j], T[2, j], a, b, c, grow)
+        T[j, 3] += step[3 + j]
 
 
 @njit(inline="always", fastmath=True)

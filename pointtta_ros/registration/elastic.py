@@ -5,42 +5,43 @@ so a rigid organ is given no deformation.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.spatial.transform import Rotation
 
 from pointtta_ros.geometry.distance_field import f32
 from pointtta_ros.geometry.inliers import weigh_inliers
-from pointtta_ros.geometry.surface_rows import BIAS_DEGREES, POSE_COLUMNS, surface_rows
+from pointtta_ros.geometry.surface_rows import BIAS_DEGREES, POSE_COLUMNS, move_pose, surface_rows
 from pointtta_ros.registration.modes import GRID_CELL
 from pointtta_ros.registration.organ import Organ
 from pointtta_ros.registration.scan import Scan
 
-DEPTH_BIAS = (0.012, 0.005, 0.0025, 0.001)  # deviations of range, as shares of it, by degree across the image
+# Deviations of a camera's range, as shares of it: one for the frame, then by degree across the image.
+DEPTH_BIAS = np.take((0.012, 0.005, 0.0025, 0.001), BIAS_DEGREES)
 STEP_DEVIATIONS = (0.3, 0.3, 0.3, 30.0, 30.0, 30.0)  # a weak prior on each step of the pose
-LEAST_NOISE, LEAST_BEND, MOST_BEND = 0.15, 0.05, 16.0
-RIGID_EVIDENCE = 4.0  # nats that deformation must earn to be kept
-MISFIT = 0.08
-MISFIT_EYE = 0.2
-SUNK = 0.1
-REACH = 5.0
-POOL = 0.7
-TOP = 0.95
-BEND_PRIOR = 2.0
-BIAS_FLOOR = 0.8
-BLIND = 0.5
-FAINT = 0.1
+LEAST_NOISE, LEAST_MISFIT = 0.15, 0.1
+LEAST_BEND, WAKING_BEND, MOST_BEND = 0.05, 0.7, 16.0
+RIGID_EVIDENCE = 4.0  # the nats that deformation must earn to be kept
+
+
+class Spoilage(NamedTuple):
+    misfit: float  # what the modes cannot express, as a share of the deformation
+    sunk: float  # how likely clutter is under the surface, against over it
+    reach: float  # how far from the surface clutter tends to be
+    pooling: float  # how many points' worth a patch borrows from the whole scan's share of clutter
+
+
+IN_VIEW = Spoilage(misfit=0.2, sunk=0.1, reach=5.0, pooling=0.7)  # fat and instruments come in lumps, in front
+WITHOUT_VIEWPOINT = Spoilage(misfit=0.08, sunk=0.5, reach=10.0, pooling=4.0)
 
 
 class Stage(NamedTuple):
     points: int
     modes: int
-    floors: tuple[float, ...]  # the least inlier width of each step
-    settles: bool = False  # may conclude that the organ is rigid
-    rigid: bool = False  # moves the pose alone
+    floors: tuple[float, ...]  # the least inlier width of each step; at 0 the organ may be found rigid
+    pose_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,17 @@ class Estimate:
     noise: float = 2.0
     bend: float = 5.0  # the RMS deformation that the prior expects; 0 once the organ is found rigid
     bias_size: float = 1.0  # of `DEPTH_BIAS`
-    # What the last step found:
     spread: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))  # spread.T @ spread: the covariance
     trust: np.ndarray = field(default_factory=lambda: np.zeros(0))  # each point's chance of being on the organ
     likelihood: float = 0.0  # the mean log likelihood of a point
     patches_held: float = 0.0  # how many patches of the scan lie on the organ
+
+    def woken(self) -> "Estimate":
+        """Free to bend again, if it was found rigid."""
+        return self if self.bend >= WAKING_BEND else replace(self, bend=WAKING_BEND)
+
+    def fits_like(self, earlier: "Estimate") -> bool:
+        return bool(self.trust.mean() > earlier.trust.mean() - 0.2 and self.noise < 1.6 * earlier.noise + 0.1)
 
 
 def refined(organ: Organ, scan: Scan, start: Estimate, *stages: Stage, steadiness: float = 0.0) -> Estimate:
@@ -67,19 +74,18 @@ def refined(organ: Organ, scan: Scan, start: Estimate, *stages: Stage, steadines
 
 class _Solver:
     def __init__(self, organ: Organ, scan: Scan, start: Estimate, stage: Stage) -> None:
-        self.organ, self.scan, self.stage = organ, scan, stage
+        self.scan, self.stage = scan, stage
+        self.surface = (organ.field.planes, f32(organ.field.cell), organ.mode_grid, f32(GRID_CELL))
+        self.spoilage = WITHOUT_VIEWPOINT if scan.viewpoint is None else IN_VIEW
         self.points, self.patches = scan.points[: stage.points], scan.patches[: stage.points]
         self.crowds = np.bincount(self.patches).astype(f32)
         self.crowd, self.clutter = self.crowds[self.patches], np.full(len(self.crowds), 0.1, f32)
         self.T, self.noise, self.bend, self.bias_size = start.T.copy(), start.noise, start.bend, start.bias_size
-        self.bias_sizes = np.take(DEPTH_BIAS, BIAS_DEGREES)[: 0 if scan.viewpoint is None else None]
-        self.first_mode = POSE_COLUMNS + len(self.bias_sizes)
+        self.first_mode = POSE_COLUMNS + (0 if scan.viewpoint is None else len(DEPTH_BIAS))
         self.values = np.zeros(self.first_mode + (stage.modes if start.bend else 0))  # the pose's stay zero
         for part, known in [(self.bias, start.bias), (self.weights, start.weights)]:
             part[: len(known)] = known[: len(part)]
         self.held = self.weights.copy()
-        left, sizes, right = np.linalg.svd(self.T[:3, :3])
-        self.T[:3, :3] = left @ right * (sizes.mean() if scan.free_scale else 1.0)
         self.feet = self.points @ self.T[:3, :3].T.astype(f32) + self.T[:3, 3].astype(f32)
         self.rows = np.empty((len(self.points), len(self.values)), f32)
 
@@ -92,92 +98,81 @@ class _Solver:
         return self.values[self.first_mode :]
 
     def solved(self, steadiness: float) -> Estimate:
-        self._weigh(*self._linearise(), self.stage.floors[0])
+        self._weigh(*self._linearise(), self.stage.floors[0])  # finds the feet and the clutter
+        spread = np.zeros((0, 0))
         for floor in self.stage.floors:
             distances, cosines = self._linearise()
-            trust, precisions, likelihoods = self._weigh(distances, cosines, floor)
-            spread = self._step(distances, precisions, steadiness)
+            trust, roots, likelihoods = self._weigh(distances, cosines, floor)
+            if self.stage.pose_only:
+                self._step_pose(distances * roots, roots)
+            else:
+                spread = self._step(distances * roots, roots, steadiness, may_settle=not floor)
         state = (self.T, self.bias, self.weights, self.noise, self.bend, self.bias_size)
         return Estimate(*state, spread, trust, float(np.log(likelihoods).mean()), float(trust @ (1 / self.crowd)))
 
     def _linearise(self) -> tuple[np.ndarray, np.ndarray]:
-        surface = (self.organ.field.planes, f32(self.organ.field.cell), self.organ.mode_grid, f32(GRID_CELL))
-        state = (self.scan.lens, self.bias.astype(f32), self.weights.astype(f32), self.feet, self.rows)
-        return surface_rows(*surface, self.T.astype(f32), self.points, *state)
+        return surface_rows(
+            *self.surface, self.T, self.points, self.scan.lens, self.bias, self.weights, self.feet, self.rows
+        )
 
     def _weigh(self, distances: np.ndarray, cosines: np.ndarray, floor: float) -> tuple[np.ndarray, ...]:
-        blind = self.scan.viewpoint is None
-        width = max(self.noise, floor)
+        """Each point's trust, the root of its precision, and its likelihood."""
+        width, (misfit, sunk, reach, pooling) = max(self.noise, floor), self.spoilage
         trust, weights, likelihoods, noise = weigh_inliers(
-            distances,
-            cosines,
-            self.patches,
-            self.crowds,
-            self.clutter,
-            f32(width),
-            f32(BLIND if blind else SUNK),
-            f32(REACH),
-            f32(POOL),
-            f32(TOP),
+            distances, cosines, self.patches, self.crowds, self.clutter, (width, sunk, reach, pooling)
         )
-        self.noise = max(LEAST_NOISE, float(noise))
-        # What the modes cannot express is shared by a patch's points, so more of them do not average it away.
-        misfit = ((MISFIT if blind else MISFIT_EYE) * self.bend) ** 2 + FAINT**2
-        return trust, weights / (f32(width**2) + f32(misfit) * self.crowd), likelihoods
+        self.noise = max(LEAST_NOISE, noise)
+        # Misfit is shared by a patch's points, so more of them do not average it away.
+        shared = f32((misfit * self.bend) ** 2 + LEAST_MISFIT**2)
+        return trust, np.sqrt(weights / (f32(width**2) + shared * self.crowd)), likelihoods
 
-    def _step(self, distances: np.ndarray, precisions: np.ndarray, steadiness: float) -> np.ndarray:
-        """One Gauss-Newton step, in unknowns scaled so that their prior is the unit Gaussian."""
-        size, first, roots = len(self.values), self.first_mode, np.sqrt(precisions)
-        rows = self.rows
+    def _prior(self) -> np.ndarray:
+        """Each unknown's deviation. Steps are solved in these units, where the prior is the unit Gaussian."""
+        prior = np.full(len(self.values), self.bend)
+        prior[:6], prior[6] = STEP_DEVIATIONS, 0.3 if self.scan.free_scale else 1e-14
+        prior[POSE_COLUMNS : self.first_mode] = self.bias_size * DEPTH_BIAS[: self.first_mode - POSE_COLUMNS]
+        return prior
+
+    def _step_pose(self, residuals: np.ndarray, roots: np.ndarray) -> None:
+        prior = self._prior()[:POSE_COLUMNS]
+        rows = self.rows[:, :POSE_COLUMNS] * prior * roots[:, None]
+        move_pose(self.T, -prior * lapack.dposv(rows.T @ rows + np.eye(POSE_COLUMNS), residuals @ rows)[1])
+
+    def _step(self, residuals: np.ndarray, roots: np.ndarray, steadiness: float, may_settle: bool) -> np.ndarray:
+        """One Gauss-Newton step on everything. Returns a root of the covariance."""
+        size, first, prior, rows = len(self.values), self.first_mode, self._prior(), self.rows
         rows *= roots[:, None]
-        prior = np.full(size, self.bend)
-        prior[:6], prior[6] = STEP_DEVIATIONS, 0.3 if self.scan.free_scale else 1e-12
-        prior[POSE_COLUMNS:first] = self.bias_size * self.bias_sizes
-        if self.stage.rigid:
-            return self._step_pose(
-                rows[:, :POSE_COLUMNS] * prior[:POSE_COLUMNS], distances * roots, prior[:POSE_COLUMNS]
-            )
         H = (rows.T @ rows) * prior * prior[:, None]
-        pull = H @ (self.values / prior) - prior * ((distances * roots) @ rows)
-        H.flat[:: size + 1] += 1 + 1e-6 * H.diagonal()  # the small part covers float32's rounding
-        factor = lapack.dpotrf(H.T, lower=1)[0]
-        narrowing = np.log(factor.diagonal())
-        whiten = lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
+        pull = H @ (self.values / prior) - prior * (residuals @ rows)
+        diagonal = H.reshape(-1)[:: size + 1]
+        diagonal += 1 + 1e-6 * diagonal  # the small part covers float32's rounding
+        whiten = lapack.dtrtri(lapack.dpotrf(H.T, lower=1)[0], lower=1, overwrite_c=1)[0]
         scores = whiten @ pull
-        # The modes come last, so the leading block is the rigid fit and the tail is the evidence against it.
-        gain = (scores[first:] ** 2 / 2 - narrowing[first:]).sum()
-        if self.stage.settles and self.bend and gain < RIGID_EVIDENCE:
-            whiten, scores, prior, self.bend = whiten[:first, :first], scores[:first], prior[:first], 0.0
-            self.rows = np.empty((len(self.points), first), f32)
-        found = scores @ whiten
-        unknowns, learnt = found, 1 - np.einsum("ij,ij->j", whiten, whiten)
+        if may_settle and self.bend:
+            # The modes come last, so the leading block is the rigid fit and the tail is the evidence against it.
+            evidence = scores[first:] @ scores[first:] / 2 + np.log(whiten.diagonal()[first:]).sum()
+            if evidence < RIGID_EVIDENCE:
+                whiten, scores, prior, self.bend = whiten[:first, :first], scores[:first], prior[:first], 0.0
+                self.rows = np.empty((len(self.points), first), f32)
+        unknowns = found = scores @ whiten
         if steadiness and self.bend:
-            H.flat[first * (size + 1) :: size + 1] += steadiness
+            diagonal[first:] += steadiness
             pull[first:] += steadiness * self.held / self.bend
             unknowns = lapack.dposv(H.T, pull, lower=1, overwrite_a=1)[1]
-        self._move(unknowns * prior)
-        self._rescale_priors(found, learnt)
+        self.values = unknowns * prior
+        move_pose(self.T, self.values)
+        self.values[:POSE_COLUMNS] = 0
+        self._rescale_priors(found, 1 - np.einsum("ij,ij->j", whiten, whiten))
         return whiten * prior
 
-    def _step_pose(self, rows: np.ndarray, residuals: np.ndarray, prior: np.ndarray) -> np.ndarray:
-        self.values[:POSE_COLUMNS] = -prior * lapack.dposv(rows.T @ rows + np.eye(POSE_COLUMNS), residuals @ rows)[1]
-        self._move(self.values)
-        return np.zeros((0, 0))
-
-    def _move(self, values: np.ndarray) -> None:
-        self.T[:3, :3] = math.exp(values[6]) * Rotation.from_rotvec(values[:3]).as_matrix() @ self.T[:3, :3]
-        self.T[:3, 3] += values[3:6]
-        values[:POSE_COLUMNS] = 0
-        self.values = values
-
     def _rescale_priors(self, found: np.ndarray, learnt: np.ndarray) -> None:
-        """MacKay's update: each group's prior takes the size that the part of it seen by the scan turned out to have."""
+        """MacKay's update: each group's prior takes the size that the scan found the visible part of it to have."""
 
         def growth(group: slice, inertia: float) -> float:
             return math.sqrt((found[group] @ found[group] + inertia) / (max(learnt[group].sum(), 0) + inertia))
 
         if self.bend:
-            self.bend = min(max(self.bend * growth(slice(self.first_mode, None), BEND_PRIOR), LEAST_BEND), MOST_BEND)
+            self.bend = min(max(self.bend * growth(slice(self.first_mode, None), 2.0), LEAST_BEND), MOST_BEND)
         # Bias and bending look alike, so a bent organ is never taken as proof of a perfect sensor.
-        least = max(0.003, BIAS_FLOOR * min(1.0, self.bend / 2))
+        least = max(0.003, 0.8 * min(1.0, self.bend / 2))
         self.bias_size = min(max(self.bias_size * growth(slice(POSE_COLUMNS, self.first_mode), 0.01), least), 2.0)

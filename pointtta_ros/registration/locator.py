@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-FINAL = Stage(1024, 96, (1.0, 0.5, 0.0, 0.0), settles=True)
+FINAL = Stage(576, 64, (3.0, 2.0, 1.0, 0.0))
+RIGID_POLISH = Stage(3072, 0, (0.0, 0.0))
 SURE_MARGIN = 2.0
 RETRIES = 2
 
@@ -110,6 +111,8 @@ class Locator:
 
     def _judged(self, contest: Contest, settings: RegistrationSettings) -> Verdict:
         estimate = refined(self.organ, contest.scan, contest.best.estimate, FINAL)
+        if not estimate.bend:
+            estimate = refined(self.organ, contest.scan, estimate, RIGID_POLISH)
         return judged(self.organ, contest.scan, estimate, contest.margin, contest.best.source, settings)
 
     def _proposed(self, matcher: "LearnedMatcher", scan: Scan) -> np.ndarray:

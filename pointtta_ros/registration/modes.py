@@ -18,7 +18,7 @@ POISSON_RATIO = 0.45
 PRIOR = {"gaussian": 0.3, "kelvinlets": 0.3, "finite_elements": 0.4}
 GAUSSIAN_WIDTHS = (45.0, 80.0)
 KELVINLET_WIDTHS = (30.0, 60.0)
-FORCE_WIDTH, SPRING = 25.0, 1e-4
+FORCE_WIDTH, SPRING = 25.0, 2e-5
 
 
 class Modes(NamedTuple):

@@ -14,8 +14,8 @@ from pointtta_ros.registration.organ import Organ
 from pointtta_ros.registration.scan import Scan
 
 # Chosen on simulated scans, so that expected errors match true ones; `pointtta eval elastic` checks them.
-INFLATION = 1.15
-UNMODELLED = 0.2  # of the deformation's RMS: what lies outside the modes
+INFLATION = 1.45
+UNMODELLED = 0.25  # of the deformation's RMS: what lies outside the modes
 LEAST_ERROR = 0.06
 LEAST_VOLUME_RATIO = 0.25  # how far any part of the organ may be squeezed
 CHUNK = 4096

@@ -22,12 +22,12 @@ from pointtta_ros.registration.posterior import Posterior, centred_pose
 from pointtta_ros.registration.results import Deformation, Fit
 from pointtta_ros.registration.scan import Scan, guessed_unit, selected
 from pointtta_ros.registration.settings import RegistrationSettings
-from pointtta_ros.registration.tracking import Tracker
+from pointtta_ros.registration.tracking import STEADINESS, Tracker
 
 Viewpoint = tuple[float, float, float] | np.ndarray | None
 
-DEFORM = Stage(2048, MODE_COUNT, (0.5, 0.0, 0.0, 0.0), settles=True)
-DEFORM_TRACKED = Stage(1024, MODE_COUNT, (0.0, 0.0), settles=True)
+DEFORM = (Stage(768, 96, (3.0, 2.0, 1.5, 1.0)), Stage(2048, MODE_COUNT, (0.5, 0.0, 0.0)))
+DEFORM_TRACKED = Stage(768, 96, (0.0, 0.0))
 
 
 class Registrar:
@@ -152,15 +152,16 @@ class Registrar:
         if known and known.organ is self.organ and known.T_reported is None and known.T_scan_model is fit.T_scan_model:
             if fit.source == "sweep":  # it was bent to more than this scan shows
                 return known
-            start, is_tracked = known.start_for(scan, T_scan_model), fit.source == "tracked"
-            estimate = refined(
-                self.organ, scan, start, DEFORM_TRACKED if is_tracked else DEFORM, steadiness=2.0 * is_tracked
-            )
-            if estimate.trust.mean() > known.estimate.trust.mean() - 0.15 and estimate.noise < 1.5 * start.noise + 0.1:
+            start = known.start_for(scan, T_scan_model).woken()
+            if fit.source == "tracked":
+                estimate = refined(self.organ, scan, start, DEFORM_TRACKED, steadiness=STEADINESS)
+            else:
+                estimate = refined(self.organ, scan, start, *(DEFORM if known.estimate.bend else DEFORM[1:]))
+            if estimate.fits_like(known.estimate):
                 return Posterior(self.organ, estimate, scan.T_scan_centred)
         pose = self._locator.search.polished(scan, centred_pose(self.organ, scan, T_scan_model)[None])[0][0]
         return Posterior(
-            self.organ, refined(self.organ, scan, Estimate(pose), TRIAL, FINAL, DEFORM), scan.T_scan_centred
+            self.organ, refined(self.organ, scan, Estimate(pose), TRIAL, FINAL, *DEFORM), scan.T_scan_centred
         )
 
     def _fit(self, verdict: Verdict, labels: np.ndarray | None) -> Fit:

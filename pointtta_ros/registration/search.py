@@ -61,7 +61,7 @@ class PoseSearch:
         points = np.resize(np.roll(scan.points[: 4 * POINTS], -attempt * STAGES[1][0], axis=0), (POINTS, 3))
         rows = self._search(_tensor(_seed_frames(scan, attempt)), _tensor(points), _sensor(scan)).cpu().numpy()
         rows = rows[rows[:, 12] >= 0]
-        return _matrices(rows[:, :12]), rows[:, 12]
+        return _matrices(rows[:, :12], scan.free_scale), rows[:, 12]
 
     def polished(self, scan: Scan, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Poses from elsewhere, brought to where the search would leave them. So few are not worth a GPU launch."""
@@ -69,7 +69,7 @@ class PoseSearch:
         for count, widths, _ in STAGES:
             count = max(count, STAGES[2][0])
             moved, scores = descend(moved, points[:count], self._host_field, _tensor(np.array(widths)), _sensor(scan))
-        return _matrices(moved.numpy() * CELL), scores.numpy()
+        return _matrices(moved.numpy() * CELL, scan.free_scale), scores.numpy()
 
     def _funnel(self, seeds: Tensor, points: Tensor, sensor: Tensor) -> Tensor:
         poses = (self._anchors[None, :, :, None] * seeds[:, None]).sum(2).view(-1, 3, 4)
@@ -103,9 +103,12 @@ def _sensor(scan: Scan) -> Tensor:
     return _tensor(np.append(scan.lens[0], LOOSE_SCALE if scan.free_scale else FIXED_SCALE))
 
 
-def _matrices(rows: np.ndarray) -> np.ndarray:
+def _matrices(rows: np.ndarray, free_scale: bool) -> np.ndarray:
+    """4 x 4 poses, without the rounding of float32."""
     poses = np.tile(np.eye(4), (len(rows), 1, 1))
-    poses[:, :3] = rows.reshape(-1, 3, 4)
+    poses[:, :3] = np.nan_to_num(rows).reshape(-1, 3, 4)
+    left, sizes, right = np.linalg.svd(poses[:, :3, :3])
+    poses[:, :3, :3] = left @ right * (sizes[:, :1, None].clip(1e-3) if free_scale else 1.0)
     return poses
 
 

@@ -14,12 +14,10 @@ from pointtta_ros.registration.scan import Scan
 from pointtta_ros.registration.settings import RegistrationSettings
 from pointtta_ros.registration.sweep import Sweep
 
-CATCH_UP = Stage(192, 64, (4.0, 2.0), rigid=True)
-FOLLOW = Stage(512, 64, (0.0, 0.0), settles=True)
+CATCH_UP = Stage(192, 64, (4.0, 2.0), pose_only=True)
+FOLLOW = Stage(512, 64, (0.0, 0.0))
 STEADINESS = 2.0
-WAKING_BEND = 0.7  # what a rigid organ's prior is raised to each frame, so that it may start to bend
 MOST_SURPRISE = 10.0  # between the predicted pose and the fitted one
-MOST_SHARE_LOST, MOST_NOISE_GAIN = 0.2, 1.6
 AUDIT_FRAMES = 50  # a full search this often keeps a wrong lock from lasting
 MATCHER_FRAMES = 10  # while lost, only every so many frames may wait for the network
 SWEPT = ("too_small", "ambiguous", "degenerate", "uncertain")
@@ -102,16 +100,11 @@ class Tracker:
         before = self._last.posterior.estimate
         if self._last.viewpoint is None and self._last.source != "sweep":
             scan = replace(scan, viewpoint=None)
-        start = self._last.posterior.start_for(scan, self._T_now_model)
-        start = replace(start, bend=max(start.bend, WAKING_BEND))
+        start = self._last.posterior.start_for(scan, self._T_now_model).woken()
         estimate = refined(self._organ, scan, start, CATCH_UP, FOLLOW, steadiness=STEADINESS)
         seen = scan.points[:32]
         surprise = np.linalg.norm(transformed(estimate.T - start.T, seen), axis=1).mean()
-        if (
-            not surprise < MOST_SURPRISE
-            or estimate.trust.mean() < before.trust.mean() - MOST_SHARE_LOST
-            or estimate.noise > MOST_NOISE_GAIN * before.noise + 0.1
-        ):
+        if not (surprise < MOST_SURPRISE and estimate.fits_like(before)):
             return None
         return replace(judged(self._organ, scan, estimate, np.inf, source, settings), margin=self._last.margin)
 
