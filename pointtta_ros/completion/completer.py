@@ -16,12 +16,11 @@ from pointtta_ros.completion.scene.reading import ORIGIN, Scene, read_object, re
 from pointtta_ros.completion.scene.rough_boxes import rough_box
 from pointtta_ros.completion.scene.segments import Segment
 from pointtta_ros.completion.scene.tracker import Tracker
-from pointtta_ros.completion.scene.tracks import VIEW_POINTS, Track, scan_of
+from pointtta_ros.completion.scene.tracks import Track, scan_of
 from pointtta_ros.completion.settings import CompletionSettings
-from pointtta_ros.completion.surfaces import MEASURED_SHARE, Surface, assemble, point_counts, uncompleted
+from pointtta_ros.completion.surfaces import Surface, assemble, point_counts, uncompleted
 from pointtta_ros.errors import InputError
 from pointtta_ros.geometry.sightlines import depth_map
-from pointtta_ros.geometry.transforms import inverse
 
 
 class Completer:
@@ -126,6 +125,8 @@ class Completer:
             network_s += self._learn(chosen, scans)
         for track, shape in zip(chosen, shapes, strict=True):
             track.take(shape, adapt and settings.steps > 0, settings.fused_views)
+        for track in tracks:
+            track.remember(settings.fused_views)
 
         self.summary = scene.summary(len(chosen), network_s, spent)
         counts = self._counts(scene, [track.size_m for track in tracks])
@@ -181,22 +182,19 @@ class Completer:
         self, cloud: np.ndarray, T_scan_level: np.ndarray, segment: Segment, shape: Shape, count: int, id: int = 0
     ) -> CompletedObject:
         surface = Surface.of(shape, segment)
-        measured = surface.beside(segment, np.eye(4), count // MEASURED_SHARE)
-        return assemble(cloud, segment, surface, measured, T_scan_level, count, self._settings.mesh, id=id)
+        return assemble(cloud, segment, surface, T_scan_level, np.eye(4), count, self._settings.mesh, id=id)
 
     def _tracked_result(self, cloud: np.ndarray, T_scan_level: np.ndarray, track: Track, count: int) -> CompletedObject:
         segment, surface = track.segment, track.surface
         if surface is None:
             return uncompleted(cloud, segment, rough_box(segment), T_scan_level, count, track.id)
         T_level_shape = track.T_level_track @ track.T_track_shape
-        measured = surface.beside(segment, inverse(T_level_shape), max(count // MEASURED_SHARE, VIEW_POINTS))
-        track.remember(measured, self._settings.fused_views)
         return assemble(
             cloud,
             segment,
             surface,
-            measured,
-            T_scan_level @ T_level_shape,
+            T_scan_level,
+            T_level_shape,
             count,
             self._settings.mesh,
             id=track.id,

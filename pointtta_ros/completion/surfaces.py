@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +13,13 @@ from pointtta_ros.completion.scene.segments import Segment
 from pointtta_ros.geometry.boxes import box_around, box_pose, fit_box, yaw_of
 from pointtta_ros.geometry.nearby import borrowed_normals, move_into, moved
 from pointtta_ros.geometry.sampling import unit
-from pointtta_ros.geometry.transforms import transformed
+from pointtta_ros.geometry.transforms import inverse, transformed
 
 _OUTLINE_POINTS = 2048
 _STRAY_SHARE = 0.035  # of the diagonal: a measured point farther from the shape and from all others is a stray
 _POINT_SPACING_RAD = 0.003  # as seen from the sensor
 _FEWEST_POINTS = 512
-MEASURED_SHARE = 4  # at most one point in so many of a result is a measured one
+_MEASURED_SHARE = 4  # at most one point in so many of a result is a measured one
 
 
 @dataclass(eq=False)
@@ -44,19 +44,6 @@ class Surface:
 
         return closed_mesh(self.shape.points)
 
-    def beside(self, segment: Segment, T_shape_level: np.ndarray, count: int) -> "Measured":
-        points, eye = moved(T_shape_level, segment.points[:count]), transformed(T_shape_level, segment.eye)
-        radius_m = _STRAY_SHARE * self.diagonal_m
-        return Measured(points, *borrowed_normals(points, eye, self.outline, self.shape.normals, radius_m))
-
-
-class Measured(NamedTuple):
-    """The leading points of a segment, in a shape's frame."""
-
-    points: np.ndarray
-    normals: np.ndarray
-    kept: np.ndarray  # False for strays
-
 
 def point_counts(segments: list[Segment], diagonals_m: list[float], cap: int) -> list[int]:
     """How many points each object gets: by its size as seen from the sensor, and together at most `cap`."""
@@ -72,21 +59,27 @@ def assemble(
     cloud: np.ndarray,
     segment: Segment,
     surface: Surface,
-    measured: Measured,
-    T_scan_shape: np.ndarray,
+    T_scan_level: np.ndarray,
+    T_level_shape: np.ndarray,
     count: int,
     with_mesh: bool,
     **facts: Any,
 ) -> CompletedObject:
     """`count` points in the scan's frame: measured ones just as they are in `cloud`, then inferred ones."""
-    shape, kept = surface.shape, measured.kept[: count // MEASURED_SHARE].nonzero()[0]
+    shape, T_shape_level, T_scan_shape = surface.shape, inverse(T_level_shape), T_scan_level @ T_level_shape
+    measured, eye = (
+        moved(T_shape_level, segment.points[: count // _MEASURED_SHARE]),
+        transformed(T_shape_level, segment.eye),
+    )
+    borrowed, sound = borrowed_normals(measured, eye, surface.outline, shape.normals, _STRAY_SHARE * surface.diagonal_m)
+    kept = sound.nonzero()[0]
     seen = len(kept)
     points, normals = np.empty((count, 3)), np.empty((count, 3), np.float32)
     inferred, confidence = np.empty(count, bool), np.empty(count, np.float32)
     points[:seen], inferred[:seen], confidence[:seen] = cloud.take(segment.rows[kept], axis=0), False, 1.0
     inferred[seen:], confidence[seen:] = True, shape.confidence[: count - seen]
     move_into(points[seen:], T_scan_shape, shape.points, 1.0)
-    move_into(normals[:seen], T_scan_shape, measured.normals.take(kept, axis=0), 0.0)
+    move_into(normals[:seen], T_scan_shape, borrowed.take(kept, axis=0), 0.0)
     move_into(normals[seen:], T_scan_shape, shape.normals, 0.0)
     mesh = ObjectMesh(transformed(T_scan_shape, surface.mesh.vertices), surface.mesh.faces) if with_mesh else None
     box, T_scan_box = _placed(surface.box, T_scan_shape)
@@ -108,7 +101,7 @@ def uncompleted(
     cloud: np.ndarray, segment: Segment, box: np.ndarray, T_scan_level: np.ndarray, count: int, id: int
 ) -> CompletedObject:
     """What can be said of an object before the network has had time for it."""
-    rows = segment.rows[: max(count // MEASURED_SHARE, 1)]
+    rows = segment.rows[: max(count // _MEASURED_SHARE, 1)]
     normals = unit((segment.eye - segment.points[: len(rows)]) @ T_scan_level[:3, :3].T).astype(np.float32)
     return CompletedObject(
         cloud[rows].astype(np.float64),

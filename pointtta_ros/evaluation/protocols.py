@@ -12,6 +12,8 @@ PROTOCOLS: dict[str, tuple[str, str]] = {
     "adaptation": ("registration_cases:compare", "the matcher's adaptation methods against each corruption"),
     "p2p": ("liver_sets:evaluate_p2p", "the same table on the P2P in-silico test set"),
     "p2ilreg": ("liver_sets:evaluate_p2ilreg", "the same table on P2ILReg, synthetic and real"),
+    "drive-by": ("drive_by:evaluate", "what fusing the views of a simulated drive past some meshes gains"),
+    "real-cars": ("kitti_cars:evaluate", "crops of real cars against their track's other frames, and mirroring"),
     "pcn": ("completion_sets:evaluate_pcn", "completion on the PCN set: CD-L1 and F-score"),
     "shapenet55": ("completion_sets:evaluate_shapenet55", "completion on ShapeNet-55: CD-L2 by difficulty"),
     "shapenet34": ("completion_sets:evaluate_shapenet34", "completion on ShapeNet-34 and its 21 unseen classes"),

@@ -1,4 +1,4 @@
-"""Nearest points within a radius, and upright alignment, for the small clouds of single objects. All float32."""
+"""Nearest points within a radius, and moves, for the small clouds of single objects. All float32."""
 
 import math
 
@@ -9,7 +9,8 @@ _MAX_CELLS = 40  # along each axis
 
 
 @njit(cache=True, nogil=True)
-def _grid(points: np.ndarray, radius_m: float) -> tuple:
+def point_grid(points: np.ndarray, radius_m: float) -> tuple:
+    """The points sorted into cells, for `search_grid` at this radius or less."""
     low, shape = np.empty(3), np.empty(3, np.int64)
     extent, cell_m = np.empty(3), radius_m
     for axis in range(3):
@@ -38,7 +39,7 @@ def _grid(points: np.ndarray, radius_m: float) -> tuple:
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _search(grid: tuple, queries: np.ndarray, radius_m: float) -> tuple[np.ndarray, np.ndarray]:
+def search_grid(grid: tuple, queries: np.ndarray, radius_m: float) -> tuple[np.ndarray, np.ndarray]:
     held, rows, start, low, shape, per_metre = grid
     found, distances = np.full(len(queries), -1, np.int32), np.empty(len(queries), np.float32)
     for q in range(len(queries)):
@@ -64,76 +65,7 @@ def _search(grid: tuple, queries: np.ndarray, radius_m: float) -> tuple[np.ndarr
 @njit(cache=True, nogil=True)
 def nearest_within(queries: np.ndarray, points: np.ndarray, radius_m: float) -> tuple[np.ndarray, np.ndarray]:
     """Each query's nearest row of `points` and its distance; -1 and `radius_m` where none is that near."""
-    return _search(_grid(points, radius_m), queries, radius_m)
-
-
-@njit(cache=True, nogil=True, fastmath=True)
-def align_upright(
-    source: np.ndarray, target: np.ndarray, normals: np.ndarray, radius_m: float, steps: int
-) -> np.ndarray:
-    """The turn about z and the shift (a 4 x 4 T_target_source) that lay `source` on the target's surface.
-
-    Robust point-to-plane steps; a weak point-to-point term holds what the planes leave free. Both clouds should be
-    near the origin.
-    """
-    grid = _grid(target, radius_m)
-    state, placed = np.zeros(4), source.copy()  # x, y, z, yaw
-    system, row = np.empty((4, 5)), np.empty(5)
-    for step in range(steps):
-        found, _ = _search(grid, placed, radius_m)
-        softness = radius_m * max(0.5 * 0.6**step, 0.08)
-        system[:] = 0.0
-        for i in range(len(placed)):
-            j = found[i]
-            if j < 0:
-                continue
-            x, y = placed[i, 0] - state[0], placed[i, 1] - state[1]
-            dx, dy, dz = target[j, 0] - placed[i, 0], target[j, 1] - placed[i, 1], target[j, 2] - placed[i, 2]
-            for term in range(4):
-                if term == 3:
-                    nx, ny, nz = float(normals[j, 0]), float(normals[j, 1]), float(normals[j, 2])
-                else:
-                    nx, ny, nz = 1.0 * (term == 0), 1.0 * (term == 1), 1.0 * (term == 2)
-                row[0], row[1], row[2], row[3], row[4] = nx, ny, nz, x * ny - y * nx, nx * dx + ny * dy + nz * dz
-                weight = 1 / (1 + (row[4] / softness) ** 2) ** 2 if term == 3 else 0.02
-                for a in range(4):
-                    for b in range(5):
-                        system[a, b] += weight * row[a] * row[b]
-        for a in range(4):
-            system[a, a] += 0.05 * (100 * radius_m**2 if a == 3 else 1.0)
-        for a in range(4):  # Gauss-Jordan; the system is positive definite
-            for other in range(4):
-                factor = system[other, a] / system[a, a] if other != a else 0.0
-                for b in range(5):
-                    system[other, b] -= factor * system[a, b]
-        for a in range(4):
-            state[a] += system[a, 4] / system[a, a]
-        shift = abs(system[0, 4] / system[0, 0]) + abs(system[1, 4] / system[1, 1])
-        if step > 1 and shift + abs(system[3, 4] / system[3, 3]) * 8 * radius_m < 0.02 * radius_m:
-            break
-        c, s = math.cos(state[3]), math.sin(state[3])
-        for i in range(len(placed)):
-            placed[i, 0] = c * source[i, 0] - s * source[i, 1] + state[0]
-            placed[i, 1] = s * source[i, 0] + c * source[i, 1] + state[1]
-            placed[i, 2] = source[i, 2] + state[2]
-    T = np.zeros((4, 4))
-    T[0, 0] = T[1, 1] = math.cos(state[3])
-    T[0, 1], T[1, 0], T[2, 2], T[3, 3] = -math.sin(state[3]), math.sin(state[3]), 1.0, 1.0
-    T[0, 3], T[1, 3], T[2, 3] = state[0], state[1], state[2]
-    return T
-
-
-@njit(cache=True, nogil=True, fastmath=True)
-def misfit(source: np.ndarray, target: np.ndarray, normals: np.ndarray, radius_m: float, tolerance_m: float) -> float:
-    """From 0, if `source` lies on the target's surface, to 1, if all of it is `tolerance_m` off or out of reach."""
-    found, _ = nearest_within(source, target, radius_m)
-    total = 0.0
-    for i, j in enumerate(found):
-        off = 0.0
-        for axis in range(3):
-            off += (source[i, axis] - target[j, axis]) * normals[j, axis]
-        total += 1.0 if j < 0 else min(abs(off) / tolerance_m, 1.0)
-    return total / len(source)
+    return search_grid(point_grid(points, radius_m), queries, radius_m)
 
 
 @njit(cache=True, nogil=True, fastmath=True)

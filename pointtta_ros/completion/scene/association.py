@@ -12,14 +12,14 @@ _VOTES = 96
 
 def match(
     expected: np.ndarray, sizes_m: np.ndarray, gates_m: np.ndarray, centres: np.ndarray, new_sizes_m: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of the tracks and of the new objects that pair up."""
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The rows of the tracks and of the new objects that pair up, and the total merit of the pairs."""
     apart = cdist(expected, centres) / gates_m[:, None]
     unlike = _unlikeness(sizes_m, new_sizes_m)
     cost = np.where((apart < 1) & (unlike < 1), apart + 0.5 * unlike, 2.0)
     tracks, objects = linear_sum_assignment(cost)
     paired = cost[tracks, objects] < 2
-    return tracks[paired], objects[paired]
+    return tracks[paired], objects[paired], float((2 - cost[tracks, objects]).sum())
 
 
 def common_shift(

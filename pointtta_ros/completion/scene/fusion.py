@@ -8,16 +8,16 @@ from itertools import pairwise
 import numpy as np
 
 from pointtta_ros.completion.objects import INPUT_POINTS
-from pointtta_ros.geometry.nearby import align_upright, misfit, moved
+from pointtta_ros.geometry.nearby import moved
 from pointtta_ros.geometry.sightlines import seen_through
 from pointtta_ros.geometry.transforms import inverse
+from pointtta_ros.geometry.upright_icp import aligned, misfit, probe_normals
 from pointtta_ros.geometry.voxels import thinned
 
 NEW_VIEW_RAD = math.radians(3)
-_PROBE_POINTS = 128
+_PROBE_POINTS = 160
 _TARGET_POINTS = 1024
-_REACH_SHARE = 0.06  # of the object's diagonal, as are the next two
-_TOLERANCE_SHARE = 0.02
+_REACH_SHARE = 0.06  # of the object's diagonal, as is the next
 _EMPTY_MARGIN_SHARE = 0.03
 _GOOD_MISFIT, _WORST_MISFIT = 0.33, 0.6
 _MOST_CONTRADICTED = 0.1
@@ -28,7 +28,6 @@ class View:
     """In the track's own frame."""
 
     points: np.ndarray
-    normals: np.ndarray
     eye: list[float]
 
 
@@ -84,11 +83,11 @@ class Memory:
         """
         each = _TARGET_POINTS // len(self.views)
         target = np.concatenate([view.points[:each] for view in self.views])
-        normals = np.concatenate([view.normals[:each] for view in self.views])
         probes, reach_m = points[:_PROBE_POINTS], _REACH_SHARE * size_m
+        normals = probe_normals(points[:_TARGET_POINTS], _PROBE_POINTS, 0.8 * reach_m)
 
         def misfit_of(T_level_track: np.ndarray) -> float:
-            return misfit(moved(inverse(T_level_track), probes), target, normals, reach_m, _TOLERANCE_SHARE * size_m)
+            return misfit(probes, normals, inverse(T_level_track), target, reach_m)
 
         def agrees(T_level_track: np.ndarray) -> bool:
             shares = [0.0]
@@ -101,10 +100,9 @@ class Memory:
         still = math.inf if T_level_still is None or not agrees(T_level_still) else misfit_of(T_level_still)
         best, least = np.eye(4), math.inf
         for guess in guesses if still > _GOOD_MISFIT / 2 else ():
-            step = align_upright(moved(inverse(guess), probes), target, normals, reach_m, 6)
-            aligned = guess @ inverse(step)
-            if (cost := misfit_of(aligned)) < least - 0.03:
-                best, least = aligned, cost
+            found = inverse(aligned(probes, normals, inverse(guess), target, reach_m))
+            if (cost := misfit_of(found)) < least - 0.03:
+                best, least = found, cost
             if least < _GOOD_MISFIT:
                 break
         if T_level_still is not None and still < math.inf and not least < min(0.7 * still, 0.4):

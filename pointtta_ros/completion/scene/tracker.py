@@ -14,6 +14,7 @@ from pointtta_ros.geometry.boxes import yaw_of
 from pointtta_ros.geometry.transforms import inverse, rigid, transformed, yaw_rotation
 
 _ASSUMED_STEP_S = 0.1  # between frames whose stamps repeat
+_FASTEST_SENSOR_M_S = 40.0
 _MOST_MISSED_FRAMES = 10
 
 
@@ -86,27 +87,20 @@ class Tracker:
         self, scan: LevelScan, segments: list[Segment], step_s: float, T_world_scan: np.ndarray | None
     ) -> dict[int, Track]:
         """Carries the tracks into the new level frame, and pairs segments with them."""
+        recentring = (self._T_scan_level[:3, 3] - scan.T_scan_level[:3, 3]) @ scan.T_scan_level[:3, :3]
         if T_world_scan is not None:
             T_now_before = inverse(T_world_scan @ scan.T_scan_level) @ self._T_world_scan @ self._T_scan_level
         else:
             drift = self._drift_per_s * step_s
-            recentring = (self._T_scan_level[:3, 3] - scan.T_scan_level[:3, 3]) @ scan.T_scan_level[:3, :3]
             T_now_before = rigid(yaw_rotation(drift[3]), drift[:3] + recentring)
 
         pairs = {}
         if self.tracks and segments:
-            before = np.array([track.centre for track in self.tracks])
-            before += [track.velocity * (self._clock_s - track.seen_s) for track in self.tracks]
-            sizes_m = np.array([track.segment.size_m for track in self.tracks])
+            before = np.array([track.centre + track.velocity * (self._clock_s - track.seen_s) for track in self.tracks])
             centres = np.array([segment.bounds[:3] for segment in segments])
-            new_sizes_m = np.array([segment.size_m for segment in segments])
-            expected = transformed(T_now_before, before)
-            if T_world_scan is None:
-                limit_m = min(40 * step_s, scan.scale_m)
-                expected += common_shift(expected, sizes_m, centres, new_sizes_m, limit_m)
-            gates_m = [track.size_m * (1.0 if track.sightings == 1 else 0.6) for track in self.tracks]
-            gates_m += 0.03 * np.linalg.norm(expected, axis=1)
-            rows, found = match(expected, sizes_m, gates_m, centres, new_sizes_m)
+            sizes_m = np.array([track.segment.size_m for track in self.tracks])
+            leeway_m = 0.0 if T_world_scan is not None else min(_FASTEST_SENSOR_M_S * step_s, scan.scale_m)
+            rows, found = self._match(transformed(T_now_before, before), sizes_m, centres, segments, leeway_m)
             pairs = {int(index): self.tracks[row] for row, index in zip(rows, found, strict=True)}
             if T_world_scan is None and pairs:
                 T_now_before = common_motion(before[rows], centres[found], sizes_m[rows])
@@ -114,6 +108,21 @@ class Tracker:
         for track in self.tracks:
             track.carry(T_now_before)
         return pairs
+
+    def _match(
+        self, expected: np.ndarray, sizes_m: np.ndarray, centres: np.ndarray, segments: list[Segment], leeway_m: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`leeway_m` is how far the whole scene may have shifted unforeseen."""
+        new_sizes_m = np.array([segment.size_m for segment in segments])
+        gates_m = np.array([track.size_m * (1.0 if track.sightings == 1 else 0.6) for track in self.tracks])
+        gates_m += 0.03 * np.linalg.norm(expected, axis=1)
+        rows, found, merit = match(expected, sizes_m, gates_m, centres, new_sizes_m)
+        if leeway_m and merit < 1.5 * min(len(expected), len(centres)):
+            shift = common_shift(expected, sizes_m, centres, new_sizes_m, leeway_m)
+            shifted = match(expected + shift, sizes_m, gates_m, centres, new_sizes_m)
+            if shifted[2] > 1.1 * merit:
+                return shifted[:2]
+        return rows, found
 
 
 def _prominence(segment: Segment) -> float:

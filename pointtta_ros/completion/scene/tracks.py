@@ -9,12 +9,12 @@ import numpy as np
 from pointtta_ros.completion.objects import INPUT_POINTS, ObjectScan, Shape
 from pointtta_ros.completion.scene.fusion import NEW_VIEW_RAD, Memory, Sight, View, angle_between
 from pointtta_ros.completion.scene.segments import Segment
-from pointtta_ros.completion.surfaces import Measured, Surface
+from pointtta_ros.completion.surfaces import Surface
 from pointtta_ros.geometry.boxes import yaw_of
-from pointtta_ros.geometry.nearby import move_into, moved
+from pointtta_ros.geometry.nearby import moved
 from pointtta_ros.geometry.transforms import inverse, rigid, transformed, yaw_rotation
 
-VIEW_POINTS = 1536
+_VIEW_POINTS = 1536
 _STALE_FRAMES = 20
 _LESSON_RAD = math.radians(12)
 
@@ -138,11 +138,10 @@ class Track:
         self.eye_used, self.points_used = self.eye, len(self.segment.points)
         self.frames_carried, self.lost_hold = 0, False
 
-    def remember(self, measured: Measured, view_limit: int) -> None:
-        """Keeps this frame's points. Aligning to them later needs normals, which only the completion gives."""
-        points = moved(self.T_track_shape, measured.points[:VIEW_POINTS])
-        normals = move_into(np.empty_like(points), self.T_track_shape, measured.normals, 0.0)
-        self.memory.add(View(points, normals, self.eye), view_limit)
+    def remember(self, view_limit: int) -> None:
+        self.memory.add(
+            View(moved(inverse(self.T_level_track), self.segment.points[:_VIEW_POINTS]), self.eye), view_limit
+        )
 
     def _other_views(self, view_limit: int) -> int:
         eye = self.eye
