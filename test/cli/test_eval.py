@@ -52,7 +52,7 @@ def test_a_boxes_file_beside_the_scans_is_used_and_its_text_stays_text(pointtta,
     )
     assert pointtta(f"eval scans --min-truth-points 0 -o out --require '=cmd():hit_share>=1' {QUICK}")[0] == 0
     assert rows("out")[0]["hit_share"] == 0.5
-    assert [row["class"] for row in csv.DictReader(Path("out/boxes.csv").read_text().splitlines())][0] == "'=cmd()"
+    assert next(csv.DictReader(Path("out/boxes.csv").read_text().splitlines()))["class"] == "'=cmd()"
     assert "<b>ghost" not in Path("out/report.html").read_text()
 
 
