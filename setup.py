@@ -43,7 +43,7 @@ setup(
         "scikit-image>=0.19",
         "scipy>=1.8",
         "threadpoolctl>=3",
-        "torch>=2.2",
+        "torch>=2.4",
         "transforms3d>=0.4.2",
         "vtk>=9.2",
         "zstandard>=0.20",

@@ -41,7 +41,7 @@
     sensor_frame: ""
     # Where the sensor stands in the cloud's frame, if TF does not say. Unset: at the origin. (3 numbers, -1000000000 to
     # 1000000000 m)
-    viewpoint: ""
+    # viewpoint: [0.0, 0.0, 0.0]
     # A frame that does not move. auto: odom if TF has it. Empty: work without odometry.
     fixed_frame: "auto"
     # How long a cloud waits for the TF and detections of its stamp. (0 to 5 s)
@@ -64,10 +64,10 @@
     max_range_m: 0.0
     # Use only points within x_min, y_min, z_min, x_max, y_max, z_max in the base frame, or without one in the cloud's.
     # (6 numbers, m)
-    region: ""
+    # region: [0.0, 0.0, 0.0, 0.0, 0.0, 0.0]
     # Ignore the robot's own points, x_min, y_min, z_min, x_max, y_max, z_max in the base frame, or without one in the
     # cloud's. (6 numbers, m)
-    body: ""
+    # body: [0.0, 0.0, 0.0, 0.0, 0.0, 0.0]
     # Points this near the ground or table belong to it; 0 suits it to the scene. (0 to 10 m)
     support_tolerance_m: 0.0
     # A gap this wide parts two objects; 0 suits it to the scene and the range. (0 to 10 m)

@@ -14,7 +14,7 @@
     # The organ: a mesh or a NIfTI mask.
     mesh: ""
     # Tumours, vessels and landmarks in the mesh's frame: meshes, labelled NIfTI masks or Slicer markups.
-    structures: ""
+    # structures: [first, second]
     # The cloud's field that holds organ_label on the organ.
     label_field: ""
     # Turn off for clouds merged from many views, or from CT.
@@ -36,7 +36,7 @@
     sensor_frame: ""
     # Where the sensor stands in the cloud's frame, if TF does not say. Unset: at the origin. (3 numbers, -1000000000 to
     # 1000000000 m)
-    viewpoint: ""
+    # viewpoint: [0.0, 0.0, 0.0]
     # A frame that does not move. auto: odom if TF has it. Empty: work without odometry.
     fixed_frame: "auto"
     # How long a cloud waits for the TF and detections of its stamp. (0 to 5 s)
@@ -60,7 +60,7 @@
     # Given labels, keep the points with this one; -1 keeps all above zero. (-1 to 4294967296)
     organ_label: -1
     # Keep only points in this box of the scan's frame: least x, y, z, then greatest. (6 numbers, m)
-    region: ""
+    # region: [0.0, 0.0, 0.0, 0.0, 0.0, 0.0]
     # Nodes and commands output the deformed organ and structures.
     elastic: true
     # Search again after this long without an accepted frame. (0 to 3600 s)

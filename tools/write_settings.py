@@ -20,7 +20,7 @@ INTRODUCTION = """\
 | Node | `-p max_range_m:=40`, or a copy of `config/completion.yaml` or `config/registration.yaml` |
 
 A misspelt name or a value out of range is an error that says so. Live settings can change while a node runs. The
-others can change once it is cleaned up. In a parameter file, write `""` for an empty list.
+others can change once it is cleaned up. To empty a list then, or while it runs, set it to `""`.
 """
 
 

@@ -20,7 +20,7 @@ from pointtta_ros.nodes.recordings import Shot, generate_recording, to_and_fro
 from pointtta_ros.settings import Settings, setting
 
 WIDTH, HEIGHT = 640, 480
-K = np.array([[420.0, 0, WIDTH / 2], [0, 420.0, HEIGHT / 2], [0, 0, 1]])
+K = np.array([[510.0, 0, WIDTH / 2], [0, 510.0, HEIGHT / 2], [0, 0, 1]])
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What the launch files share. It needs neither torch nor the venv, since `ros2 launch` runs in ROS's own Python."""
 
+import typing
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from ament_index_python.packages import get_package_share_directory
 from launch import Action, LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, RegisterEventHandler, Shutdown
 from launch.event_handlers import OnProcessIO
+from launch.substitutions import TextSubstitution
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
@@ -75,7 +77,10 @@ def job_actions(job: str, arguments: Mapping[str, str]) -> list[Node]:
     rviz = Node(package="rviz2", executable="rviz2", arguments=rviz_arguments, parameters=[{**overrides}], **shared)
     for name in filter(arguments.get, _PARAMETERS[job]):
         if name == "structures":
-            overrides[name] = ParameterValue([each.strip() for each in arguments[name].split(",")])
+            overrides[name] = ParameterValue(
+                [[TextSubstitution(text=each.strip())] for each in arguments[name].split(",")],
+                value_type=typing.List[str],  # noqa: UP006 (launch knows no other spelling)
+            )
         else:
             overrides[name] = ParameterValue(arguments[name], value_type=str)
     node = Node(

@@ -3,7 +3,6 @@
 import json
 import textwrap
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from pointtta_ros.settings.base import Settings, Spec
 
@@ -21,7 +20,7 @@ def groups(cls: type[Settings]) -> Iterator[tuple[type[Settings], dict[str, Spec
 def markdown_table(specs: Mapping[str, Spec]) -> str:
     rows = [["Setting", "Default", "Allowed", "Live", "Meaning"], ["---"] * 5]
     for name, spec in specs.items():
-        default = "" if spec.default in ("", ()) else f"`{_yaml(spec.default).strip(chr(34))}`"
+        default = "" if spec.default in ("", ()) else f"`{json.dumps(spec.default).strip(chr(34))}`"
         rows.append([f"`{name}`", default, spec.allowed, "yes" * spec.live, spec.help.replace("|", "\\|")])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
@@ -32,10 +31,9 @@ def parameter_file(cls: type[Settings], heading: str) -> str:
         for name, spec in specs.items():
             comment = f"{spec.help} ({spec.allowed})" if spec.allowed else spec.help
             lines += textwrap.wrap(comment, 120, initial_indent="    # ", subsequent_indent="    # ")
-            lines.append(f"    {name}: {_yaml(spec.default)}")
+            if spec.default == ():  # ROS cannot read an empty list, and a stand-in would hide a later override
+                lines.append(f"    # {name}: [{', '.join(['0.0'] * spec.length) or 'first, second'}]")
+            else:
+                lines.append(f"    {name}: {json.dumps(spec.default)}")
         lines.append("")
     return "\n".join(lines)
-
-
-def _yaml(value: Any) -> str:
-    return json.dumps("" if value == () else value)  # ROS cannot read an empty list

@@ -30,7 +30,7 @@ def draw_overlay(image: Any, camera: Camera, frame: RegistrationFrame) -> dict[s
             if 0 <= u < picture.width and 0 <= v < picture.height:
                 draw.ellipse([u - 3 * stroke, v - 3 * stroke, u + 3 * stroke, v + 3 * stroke], rgb, "black")
                 label = f"{target.part.name} ±{2000 * target.expected_error_m:.0f} mm"
-                draw.text((u + 5 * stroke, v), label, rgb, font, stroke_width=1, stroke_fill="black")
+                draw.text((u + 5 * stroke, v), label, "white", font, stroke_width=1, stroke_fill="black")
     else:
         draw.rectangle([0, 0, picture.width, picture.height // 18], REFUSED_RGB)
         draw.text((4 * stroke, 2 * stroke), f"NOT REGISTERED: {frame.fit.reason}", "white", font)

@@ -93,5 +93,5 @@ def test_a_bad_file_names_its_fault(tmp_path, text, reason):
 def test_a_written_parameter_file_reads_back_as_the_defaults(tmp_path):
     (tmp_path / "s.yaml").write_text(parameter_file(Example, "Heading"))
     values = load_yaml(tmp_path / "s.yaml")
-    assert values.keys() == Example.specs().keys()
+    assert values.keys() == Example.specs().keys() - {"corner", "files"}
     assert Example.from_mapping(values) == Example()
