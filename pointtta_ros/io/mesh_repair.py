@@ -31,26 +31,28 @@ def repaired(vertices: np.ndarray, faces: np.ndarray) -> Mesh:
     vertices, faces = _welded(np.asarray(vertices, np.float64), np.asarray(faces, np.int64))
     first, second, same_direction, border = _neighbours(faces, len(vertices))
 
-    # Each face is two nodes, as given and turned over. A component is then one consistent winding of a part.
     count = len(faces)
-    shift = same_direction * count
-    winding = _components(np.r_[first, first + count], np.r_[second + shift, second + count - shift], 2 * count)
-    turn = winding[:count] > winding[count:]
-    part = np.unique(np.minimum(winding[:count], winding[count:]), return_inverse=True)[1]
-    turn ^= (np.bincount(part, turn) > np.bincount(part) / 2)[part]
+    part, turn = _components(first, second, count), np.zeros(count, bool)
+    if same_direction.any():
+        # Each face is two nodes, as given and turned over. A component is then one consistent winding of a part.
+        shift = same_direction * count
+        winding = _components(np.r_[first, first + count], np.r_[second + shift, second + count - shift], 2 * count)
+        turn = winding[:count] > winding[count:]
+        turn ^= (np.bincount(part, turn) > np.bincount(part) / 2)[part]
 
     # A closed part's volume has a sign of its own. An open one only has one together with the rest.
-    centres, areas = vertices[faces].mean(axis=1), _area_vectors(vertices, faces)
-    middle = np.average(centres, axis=0, weights=np.linalg.norm(areas, axis=1) + 1e-300)
-    volume = np.bincount(part, np.einsum("ij,ij->i", centres - middle, areas) * np.where(turn, -1, 1))
-    is_open = np.bincount(part, border.any(axis=1)) > 0
+    corners, areas = _corners_and_areas(vertices, faces)
+    weights = np.sqrt(np.einsum("in,in->n", areas, areas)) + 1e-300
+    middle = corners @ weights / weights.sum()
+    volume = np.bincount(part, np.einsum("in,in->n", corners - middle[:, None], areas) * np.where(turn, -1, 1))
+    is_open = _has_border(part, border)
     turn ^= np.where(is_open, volume[is_open].sum() < 0, volume < 0)[part]
 
     notes = [f"turned {turn.sum():,} of {count:,} faces outward"] if turn.any() else []
     if border.any():
         starts, ends = faces[border], np.roll(faces, -1, axis=1)[border]
         notes.append(f"it is open; holes: {len(np.unique(_components(starts, ends, len(vertices))[starts]))}")
-    faces = np.where(turn[:, None], faces[:, [0, 2, 1]], faces)
+    faces[turn] = faces[turn][:, [0, 2, 1]]
     return Mesh(vertices, faces, not border.any(), tuple(notes))
 
 
@@ -60,12 +62,12 @@ def without_islands(mesh: Mesh) -> Mesh:
 
     vertices, faces = mesh.vertices, mesh.faces
     vertex_part = _components(faces[:, :2].ravel(), faces[:, 1:].ravel(), len(vertices))
-    part = vertex_part[faces[:, 0]]
-    area = np.bincount(part, np.linalg.norm(_area_vectors(vertices, faces), axis=1))
-    if len(area) == 1:
+    if not vertex_part.any():
         return mesh
+    part = vertex_part[faces[:, 0]]
+    area = np.bincount(part, np.linalg.norm(_corners_and_areas(vertices, faces)[1], axis=0))
     keep = area >= ISLAND_AREA * area.max()
-    is_open = np.bincount(part, _neighbours(faces, len(vertices))[3].any(axis=1)) > 0
+    is_open = np.zeros_like(keep) if mesh.closed else _has_border(part, _neighbours(faces, len(vertices))[3])
     if (scraps := (is_open & ~keep)[vertex_part]).any():
         if area[keep].sum() < area.sum() / 2:  # all in patches, with no main part to measure from
             keep |= is_open
@@ -87,29 +89,31 @@ def _welded(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.nda
     vertices, faces = _used(vertices, faces)
     if not np.isfinite(vertices).all():
         raise InputError("some vertices are not finite")
-    chosen, index = _distinct_rows(vertices)
-    vertices, faces = vertices[chosen], index[faces]
-    faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
-    if not len(faces):
+    x, y, z = (column - column.min() for column in vertices.T)
+    chosen, index = _distinct_rows(x + 0.7548776662466927 * y + 0.5698402909980532 * z, x, y, z)
+    vertices, (a, b, c) = vertices[chosen], index[faces.T]
+    lowest, highest = np.minimum(np.minimum(a, b), c), np.maximum(np.maximum(a, b), c)
+    middle = a + b + c - lowest - highest
+    chosen = _distinct_rows((lowest * len(vertices) + middle) * len(vertices) + highest, lowest, middle, highest)[0]
+    chosen = chosen[((lowest < middle) & (middle < highest))[chosen]]
+    if not len(chosen):
         raise InputError("none of its triangles has an area")
-    faces = faces[_distinct_rows(np.sort(faces, axis=1))[0]]
-    lowest_first = (faces.argmin(axis=1)[:, None] + np.arange(3)) % 3
-    return _used(vertices, np.take_along_axis(faces, lowest_first, axis=1))
+    following = np.where(a == lowest, b, np.where(b == lowest, c, a))
+    return _used(vertices, np.column_stack([lowest, following, middle + highest - following])[chosen])
 
 
-def _distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As np.unique(axis=0) with index and inverse, several times faster."""
-    order = np.lexsort(rows.T[::-1])
-    ordered = rows[order]
-    is_new = np.r_[True, (ordered[1:] != ordered[:-1]).any(axis=1)]
-    index = np.empty(len(rows), np.int64)
+def _distinct_rows(keys: np.ndarray, *columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As np.unique(axis=0) with index and inverse, but sorting by one key a row, which is many times faster."""
+    order = np.argsort(keys)
+    is_new = np.r_[True, np.any([np.diff(column[order]) != 0 for column in columns], axis=0)]
+    index = np.empty(len(keys), np.int64)
     index[order] = np.cumsum(is_new) - 1
     return order[is_new], index
 
 
 def _used(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     used = np.bincount(faces.ravel(), minlength=len(vertices)) > 0
-    return vertices[used], (np.cumsum(used) - 1)[faces]
+    return (vertices, faces) if used.all() else (vertices[used], (np.cumsum(used) - 1)[faces])
 
 
 def _neighbours(faces: np.ndarray, vertex_count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -130,6 +134,11 @@ def _components(starts: np.ndarray, ends: np.ndarray, count: int) -> np.ndarray:
     return connected_components(graph, directed=False)[1]
 
 
-def _area_vectors(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    a, b, c = (vertices[faces[:, corner]] for corner in range(3))
-    return np.cross(b - a, c - a) / 2
+def _has_border(part: np.ndarray, border: np.ndarray) -> np.ndarray:
+    return np.bincount(part[np.nonzero(border)[0]], minlength=part.max() + 1) > 0
+
+
+def _corners_and_areas(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One corner of each face and its area along its normal, both 3 x F."""
+    a, b, c = (np.ascontiguousarray(vertices.T).take(corner, axis=1) for corner in faces.T)
+    return a, np.cross(b - a, c - a, axis=0) / 2

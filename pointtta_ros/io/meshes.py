@@ -21,13 +21,14 @@ from pointtta_ros.io.files import (
 )
 from pointtta_ros.io.masks import MASK_SUFFIXES, read_mask
 from pointtta_ros.io.mesh_repair import Mesh, repaired, without_islands
-from pointtta_ros.io.units import LPS_FROM_RAS, SPACES, check_organ_size, metres_per, organ_units
+from pointtta_ros.io.units import LPS_FROM_RAS, SPACES, check_organ_size, mesh_units_by_size, metres_per
 
 __all__ = ["MESH_SUFFIXES", "Mesh", "read_mesh", "read_organ", "write_mesh"]
 
 VTK_SUFFIXES = (".vtk", ".vtp", ".vtu")
 MESH_SUFFIXES = (".stl", ".obj", ".ply", ".off", ".glb", ".gltf", *VTK_SUFFIXES, *MASK_SUFFIXES)
 WRITABLE_MESH_SUFFIXES = (".ply", ".stl", ".obj", ".off")
+STL_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,7 @@ def read_mesh(
             space = declared or (header[1].decode().lower() if header else undeclared_space)
         mesh = repaired(vertices * LPS_FROM_RAS if space == "ras" else vertices, faces)
         if units == "auto":
-            units = "m" if organ_units(without_islands(mesh).extent_m) == "m" else "mm"
+            units = mesh_units_by_size(mesh.vertices)
         return replace(mesh, vertices=mesh.vertices * metres_per(units), units=units, space=space)
 
 
@@ -86,14 +87,17 @@ def write_mesh(path: str | os.PathLike, vertices: np.ndarray, faces: np.ndarray)
 
 
 def _read_open3d(path: Path, suffix: str) -> tuple[np.ndarray, np.ndarray, str]:
+    if suffix == ".stl" and not _is_text_stl(path):  # one array, which Assimp takes ten times as long over
+        count = int(np.fromfile(path, "<u4", 1, offset=80)[0])
+        corners = np.fromfile(path, STL_TRIANGLE, count, offset=84)["corners"]
+        return corners.reshape(-1, 3), np.arange(3 * count).reshape(-1, 3), ""
     import open3d
 
     if suffix == ".ply":
         source = checked_ply(path)
     else:
-        is_text = suffix in (".obj", ".off") or (suffix == ".stl" and _is_text_stl(path))
         tidy = {".off": str.upper, ".obj": _obj_geometry}.get(suffix, str.lower)
-        source = tidied(path, is_text, "solid" if suffix == ".stl" else "", tidy)
+        source = tidied(path, suffix in (".stl", ".obj", ".off"), "solid" if suffix == ".stl" else "", tidy)
     with source as plain, open3d_failures():
         if suffix in (".ply", ".off"):
             mesh = open3d.io.read_triangle_mesh(str(plain))

@@ -1,5 +1,7 @@
 """Lengths and axes as files hold them. Inside the package all is metres, and anatomy is LPS."""
 
+import numpy as np
+
 from pointtta_ros.errors import InputError
 
 METRES_PER = {"m": 1.0, "cm": 0.01, "mm": 0.001}
@@ -19,6 +21,12 @@ def organ_units(extent: float) -> str | None:
     """The unit in which `extent` is an organ's length. Centimetres come last: hardly any tool writes them."""
     low_m, high_m = ORGAN_EXTENT_M
     return next((units for units in ("m", "mm", "cm") if low_m <= extent * METRES_PER[units] <= high_m), None)
+
+
+def mesh_units_by_size(vertices: np.ndarray) -> str:
+    """Metres or millimetres, by the bulk of the vertices, so that a far speck does not count."""
+    low, high = np.quantile(vertices[:: len(vertices) // 10_000 + 1], [0.2, 0.8], axis=0)
+    return "m" if (high - low).max() <= ORGAN_EXTENT_M[1] else "mm"
 
 
 def check_organ_size(extent_m: float, units: str, setting_name: str = "mesh_units") -> None:
