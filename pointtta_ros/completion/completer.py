@@ -112,7 +112,11 @@ class Completer:
         if refresh is not None:
             refresh = settings.specs()["refresh_objects"].checked("refresh", refresh)
         scene = read_scene(cloud, settings, boxes, viewpoint, up, T_base_sensor, T_world_scan)
-        depths = depth_map(scene.scan.points) if scene.segments and not scene.segments[0].eye.any() else None
+        depths = (
+            depth_map(scene.scan.points)
+            if scene.segments and scene.scan.sensor_known and not scene.segments[0].eye.any()
+            else None
+        )
         tracks = self._tracker.update(
             scene.scan, scene.segments, stamp_s, T_world_scan, depths, settings.track_timeout_s
         )

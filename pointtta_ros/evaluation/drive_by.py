@@ -63,7 +63,7 @@ def drive_past(shapes: list[np.ndarray], options: DriveBySettings) -> list[Table
         | (compared(np.array(values)[scored], single) if scored.any() else {})
         for name, values in errors.items()
     ]
-    note = f"{options.views} scans, {options.step_m:g} m apart: the mean of each alone, the last alone, and all fused. No boxes."
+    note = f"{options.views} scans {options.step_m:g} m apart, no boxes: each alone, the last alone, and all fused."
     return [Table("Drive-by", rows, f"{note} {NOTE.partition(' Gains')[0]}")]
 
 

@@ -37,20 +37,19 @@ class Outlook:
 
     scale_m: float
     tolerance_m: float
-    eye: np.ndarray
     top_slope: float  # a cluster that reaches it may go on above the sensor's view; infinite if none can
     skyline: np.ndarray
     ceiling_z: float  # infinite outdoors
 
     @classmethod
-    def of(cls, scan: LevelScan, centres: np.ndarray, tolerance_m: float, eye: np.ndarray) -> "Outlook":
+    def of(cls, scan: LevelScan, centres: np.ndarray, tolerance_m: float) -> "Outlook":
         x, y, z = centres[:: 1 + len(centres) // 4000].T
         sector = ((np.arctan2(y, x) / (2 * np.pi) + 1) * _SECTORS).astype(int) % _SECTORS
         beam = _common_top(np.arctan2(z, np.hypot(x, y)), sector, _TOP_BAND)
-        slope = math.tan(beam - _TOP_BAND) if 0 < beam < math.inf and not eye.any() else math.inf
+        slope = math.tan(beam - _TOP_BAND) if 0 < beam < math.inf else math.inf
         ceiling_z = _common_top(z, sector, _CEILING_BAND_M) if scan.scale_m < _LARGEST_ROOM_SCALE_M else math.inf
         skyline = skyline_above(centres, min(slope - 0.02, 1e9))
-        return cls(scan.scale_m, tolerance_m, eye, slope, skyline, ceiling_z if ceiling_z > eye[2] + 0.8 else math.inf)
+        return cls(scan.scale_m, tolerance_m, slope, skyline, ceiling_z if ceiling_z > 0.8 else math.inf)
 
 
 def _common_top(values: np.ndarray, sector: np.ndarray, band: float) -> float:
@@ -75,12 +74,10 @@ def background_reasons(clusters: Clusters, outlook: Outlook, settings: SceneSett
         return reasons
 
     bottom = boxes[:, 2] - own_height / 2
-    clearance = np.maximum(bottom - np.where(np.isnan(support_z), outlook.eye[2], support_z), 0)
+    clearance = np.maximum(bottom - np.nan_to_num(support_z), 0)  # with no support, above the sensor
     height = own_height + clearance
-    range_m = np.linalg.norm(boxes[:, :3] - outlook.eye, axis=1)
+    range_m = np.linalg.norm(boxes[:, :3], axis=1)
     slope, seen_width, low_width, room = silhouettes(clusters.centres, clusters.start, rows, outlook.skyline).T
-    if outlook.eye.any():
-        seen_width = low_width = length
     overhead = np.hypot(boxes[:, 0], boxes[:, 1]) < 2 * length
     seen_width = np.where(overhead, length, seen_width + 0.005 * scale_m)
     tall, thin, cut_off = height > _PERSON_HEIGHT_M, width < 0.15 * length, slope > outlook.top_slope
@@ -88,7 +85,7 @@ def background_reasons(clusters: Clusters, outlook: Outlook, settings: SceneSett
     for i in np.flatnonzero(stands_free & cut_off & ((length > _CAR_LENGTH_M) | (height > 1.2 * _PERSON_HEIGHT_M))):
         stands_free[i] = _is_boxy(clusters.centres[clusters.start[rows[i]] : clusters.start[rows[i] + 1]], boxes[i])
     like_a_car = ~tall & (np.abs(length - 4.7) < 1.7) & (np.abs(width - 1.8) < 0.5) & (clearance < 0.3 * height)
-    from_above = outlook.eye[2] - bottom > 0.8 * range_m  # then a top hides the sides that carry it
+    from_above = -bottom > 0.8 * range_m  # then a top hides the sides that carry it
     large, sheer = length * height > 0.2 * min(scale_m, 5) ** 2, width < 0.06 * length
     on_the_robot = (range_m < 0.2 * scale_m) & ~(bottom - support_z < own_height / 2)
 

@@ -36,22 +36,19 @@ class Standing:
     support_z: np.ndarray  # under each of all voxels; NaN where there is no support
     gaps_m: np.ndarray  # that part each of all voxels from another object
     tolerance_m: float
-    eye: np.ndarray
 
     @classmethod
     def on(cls, support: Support | None, scan: LevelScan, fixed_gap_m: float) -> "Standing":
         gap_m = fixed_gap_m or scan.scale_m * float(np.interp(scan.scale_m, (1, 8), (0.02, 0.032)))
         voxels = voxelise(scan.points, min(gap_m / _VOXELS_PER_GAP, 0.02 * scan.scale_m))
-        eye, tolerance_m, support_z = np.zeros(3), 0.0, np.full(len(voxels.keys), np.nan, np.float32)
+        tolerance_m, support_z = 0.0, np.full(len(voxels.keys), np.nan, np.float32)
         if support is not None:
             support_z, tolerance_m = support.z_under(voxels, scan.scale_m), support.tolerance_m
-            if support.ground is not None and (not scan.sensor_known or support.ground.offset_m < 2 * tolerance_m):
-                eye[2] = 0.2 * scan.scale_m - support.ground.offset_m  # no sensor is in the floor
         # Noise, the spacing of rays and the error of the ground all grow with range.
         growth = np.sqrt(np.sqrt(np.square(voxels.centres) @ np.ones(3, np.float32)) / np.float32(scan.scale_m))
         rows = np.flatnonzero(~(voxels.centres[:, 2] < support_z + tolerance_m * np.clip(0.7 * growth, 1, 2)))
         gaps_m = gap_m * np.clip(growth, 1, 1 if fixed_gap_m else 3).astype(np.float64)
-        return cls(voxels, rows, support_z, gaps_m, tolerance_m, eye)
+        return cls(voxels, rows, support_z, gaps_m, tolerance_m)
 
     @property
     def floors(self) -> np.ndarray:
@@ -77,7 +74,7 @@ def cluster_objects(
     """Each voxel's object or -1, each object's box and support height, and why other clusters were skipped."""
     voxels, rows = standing.voxels, standing.rows
     labels, count = np.full(len(voxels.keys), -1, np.int32), 0
-    outlook = Outlook.of(scan, voxels.centres.take(rows, axis=0), standing.tolerance_m, standing.eye)
+    outlook = Outlook.of(scan, voxels.centres.take(rows, axis=0), standing.tolerance_m)
     passes: list[tuple[Clusters, np.ndarray]] = []
     # Walls are tried again with a tighter gap: one may be a car beside a hedge.
     for tightness in (1.0,) if settings.cluster_gap_m else (1.0, 0.6):

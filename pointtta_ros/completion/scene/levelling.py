@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from pointtta_ros.completion.scene.planes import is_all_round
 from pointtta_ros.completion.settings import SceneSettings
 from pointtta_ros.errors import InputError
 from pointtta_ros.geometry.boxes import inside_box
@@ -16,7 +17,8 @@ from pointtta_ros.geometry.voxels import shuffled_rows, usable_points, voxelise
 _SAMPLE_POINTS = 3000
 _FARTHEST_SENSOR_M = 300.0
 _SMALLEST_ROOM_M = 4.0
-_LARGEST_SCALE_M = 150.0
+_LARGEST_SCAN_M = 100.0  # typical range; single points may be much farther
+_LARGEST_SCALE_M = 12.0  # farther sensors see the same things
 
 
 @dataclass(frozen=True)
@@ -89,8 +91,6 @@ def level_scan(
         centred, rows = centred[wanted], rows[wanted]
     sample = centred[shuffled_rows(centred, _SAMPLE_POINTS)]
     scale_m = _scale(sample) if len(sample) else 1.0
-    if scale_m > _LARGEST_SCALE_M:
-        raise InputError(f"the scan is about {scale_m:,.0f} m across; if it is in millimetres, divide it by 1000")
     return LevelScan(centred, rows, T_scan_level, scale_m, voxelise(sample, 0.02 * scale_m).centres, sensor_known)
 
 
@@ -113,9 +113,11 @@ def _wanted(centred: np.ndarray, settings: SceneSettings, T_base_centred: np.nda
 
 def _scale(sample: np.ndarray) -> float:
     ranges = np.linalg.norm(sample, axis=1)
-    all_round = np.linalg.norm((sample / (ranges[:, None] + 1e-9)).mean(0)) < 0.6
     # Most returns of a spinning LiDAR can come from its own mount.
-    if all_round and (beyond := ranges > 1.0).mean() > 0.15:
+    if is_all_round(sample, 0.6) and (beyond := ranges > 1.0).mean() > 0.15:
         sample, ranges = sample[beyond], ranges[beyond]
-    spread = np.median(np.linalg.norm(sample - sample.mean(0), axis=1))
-    return max(float(min(np.median(ranges), 6 * spread)), 1e-4)
+    spread_m = float(np.median(np.linalg.norm(sample - sample.mean(0), axis=1)))
+    range_m = float(np.median(ranges))
+    if min(range_m, 2 * spread_m) > _LARGEST_SCAN_M:
+        raise InputError(f"the scan is over {2 * spread_m:,.0f} m across; crop it, or if it is in mm divide it by 1000")
+    return float(np.clip(min(range_m, 6 * spread_m, 3 * spread_m + 0.4), 1e-4, _LARGEST_SCALE_M))

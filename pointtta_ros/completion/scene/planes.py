@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pointtta_ros.geometry.ground import plane_votes
+from pointtta_ros.geometry.sampling import unit
 
 Z = np.array([0.0, 0.0, 1.0])
 _DRAWS = np.random.default_rng(0).random((3, 384))  # fixed, so that a scan always gives the same planes
@@ -22,6 +23,9 @@ class Plane:
 
     def heights(self, points: np.ndarray) -> np.ndarray:
         return points @ self.normal.astype(points.dtype) + self.offset_m
+
+    def flipped(self) -> "Plane":
+        return replace(self, normal=-self.normal, offset_m=-self.offset_m)
 
     def z_under(self, points: np.ndarray) -> np.ndarray:
         return points[..., 2] - self.heights(points) / float(self.normal[2])
@@ -70,18 +74,33 @@ def find_up(sample: np.ndarray, tolerance_m: float, likely_up: np.ndarray | None
     """
     optical = likely_up is None and _looks_along_z(sample)
     usual = usual_up(sample, likely_up)
+    rays = unit(sample[::4])
+    spin_axis = np.linalg.eigh(rays.T @ rays)[1][:, 0] if is_all_round(sample, 0.6) else None
     best, best_score = usual, 0.06
     for plane in largest_planes(sample, tolerance_m, horizontal=False):
         uprightness = float(plane.normal @ usual)
         if optical:  # anything from looking ahead to looking straight down, and the more level the likelier
             weight = 0.5 + uprightness if uprightness > 0.5 else 0.2 if uprightness > -0.25 else 0.1
+        elif spin_axis is not None:  # a spinning LiDAR is nearly level, whatever frame its points are in
+            level = uprightness > 0.94 or (abs(spin_axis @ usual) < 0.94 and abs(spin_axis @ plane.normal) > 0.94)
+            weight = 1.0 if level else 0.3 if uprightness > 0.6 else 0.13 if uprightness > -0.9 else 0.0
         else:
             weight = 1.0 if uprightness > 0.6 else 0.13 if uprightness > -0.9 else 0.0
         if weight * plane.share > best_score:
             best, best_score = plane.normal, weight * plane.share
         if best_score > 1.5 * plane.share or (best_score > 0.25 and not optical):
             break
-    return usual if best @ usual > math.cos(math.radians(4)) else best
+    return snapped(best, usual)
+
+
+def snapped(up: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """A plane that is nearly level is a slope under a level sensor."""
+    return usual if up @ usual > math.cos(math.radians(4)) else up
+
+
+def is_all_round(sample: np.ndarray, lopsidedness: float) -> bool:
+    """Whether the points surround the sensor: the mean of the directions to them is shorter than `lopsidedness`."""
+    return bool(np.linalg.norm(np.ones(len(sample), np.float32) @ unit(sample)) < lopsidedness * len(sample))
 
 
 def _looks_along_z(sample: np.ndarray) -> bool:

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from pointtta_ros.completion.inputs import checked_array, checked_box, checked_boxes, checked_direction, checked_pose
 from pointtta_ros.completion.results import SceneSummary
 from pointtta_ros.completion.scene.levelling import LevelScan, centred_points, level_rotation, level_scan, turned
-from pointtta_ros.completion.scene.planes import Z, find_up, usual_up
+from pointtta_ros.completion.scene.locating import bearing_up, misplaced_sensor
+from pointtta_ros.completion.scene.planes import Z, find_up, is_all_round, snapped, usual_up
 from pointtta_ros.completion.scene.segments import (
     MIN_DISTINCT_POINTS,
     Segment,
@@ -70,21 +71,26 @@ def read_scene(
     if up is None and given:
         up = np.median([box.T_scan_box[:3, 2] for box in given], axis=0)
     known_up = None if up is None else checked_direction("up", up)
-    scan = level_scan(points, settings, _checked_viewpoint(viewpoint), T_base_scan)
+    origin = _checked_viewpoint(viewpoint)
+    scan = level_scan(points, settings, origin, T_base_scan)
+    if len(scan.sample) > 50 and (origin is None or not origin.any()) and (found := misplaced_sensor(scan, known_up)):
+        scan = level_scan(points, settings, found[0], T_base_scan)
+        known_up = snapped(found[1], Z) if known_up is None else known_up
     if not len(scan.points):
         return Scene(scan, [], Counter(), supported=False, whole=False)
 
-    if known_up is not None:
-        ups = [known_up]
-    else:
-        likely = None if T_world_scan is None else T_world_scan[2, :3]
-        ups = [find_up(scan.sample, 0.012 * scan.scale_m, likely), usual_up(scan.sample, likely)]
-    for up in ups:  # a plane that turns out to carry nothing is an object's side, and says nothing of up
-        level = scan.with_up(up)
-        found = segment(level, settings, given)
-        if found.supported or np.array_equal(up, ups[-1]):
-            break
-    return Scene(level, *found)
+    likely = None if T_world_scan is None else T_world_scan[2, :3]
+    usual = usual_up(scan.sample, likely) if known_up is None else known_up
+    level = scan.with_up(find_up(scan.sample, 0.012 * scan.scale_m, likely) if known_up is None else known_up)
+    scene = Scene(level, *segment(level, settings, given))
+    if scene.supported or known_up is not None:
+        return scene
+    # A plane that carries nothing is an object's side, and says nothing of up. An unlikely one that does is a support.
+    unlikely = None if is_all_round(scan.sample, 0.6) else bearing_up(scan)
+    if (up := usual if unlikely is None else unlikely) @ level.T_scan_level[:3, 2] > 0.9999:
+        return scene
+    level = scan.with_up(up)
+    return Scene(level, *segment(level, settings, given))
 
 
 def _checked_viewpoint(viewpoint: ArrayLike | None) -> np.ndarray | None:

@@ -81,11 +81,11 @@ def segment(scan: LevelScan, settings: SceneSettings, boxes: list[GivenBox] | No
         bounds, skipped = np.reshape([level_box(box, scan.T_scan_level) for box in boxes], (-1, 7)), Counter()
         members, labels, support_z = _members_of_boxes(scan, standing, boxes)
     members, start = shuffled_groups(scan.points, members, labels, len(bounds))
-    points, rows, eye = scan.points.take(members, axis=0), scan.rows[members], standing.eye
+    points, rows, eye = scan.points.take(members, axis=0), scan.rows[members], np.zeros(3)
 
     segments: list[Segment] = []
-    judge_leaves = boxes is None and settings.skip_background and not eye.any()
-    for index in np.argsort(np.linalg.norm(bounds[:, :3] - eye, axis=1), kind="stable").tolist():
+    judge_leaves = boxes is None and settings.skip_background and scan.sensor_known
+    for index in np.argsort(np.linalg.norm(bounds[:, :3], axis=1), kind="stable").tolist():
         own = slice(start[index], start[index + 1])
         if own.stop - own.start < MIN_DISTINCT_POINTS:
             skipped["scrap" if boxes is None else "empty box"] += 1

@@ -55,14 +55,14 @@ def find_support(scan: LevelScan, tolerance_m: float, max_size_m: float) -> Supp
 
     tables = []
     for plane in sorted(raised, key=lambda plane: -plane.offset_m):
-        outline = _outline(plane, sample, near_m)
+        outline = outline_of(plane, sample, near_m)
         in_sight = plane.offset_m > 2 * near_m or not scan.sensor_known
         apart = (
             plane.share > 0.35 or scan.is_surroundings(max_size_m)
             if ground is None
             else _is_well_above(plane, ground, near_m)
         )
-        if in_sight and apart and _carries(plane, outline, sample, near_m):
+        if in_sight and apart and carries(plane, outline, sample, near_m):
             tables.append((plane, outline))
     if (
         ground is not None
@@ -83,7 +83,7 @@ def _is_well_above(upper: Plane, lower: Plane, near_m: float) -> bool:
     return bool(upper.normal @ lower.normal > 0.997 and lower.offset_m - upper.offset_m > 6 * near_m)
 
 
-def _outline(plane: Plane, sample: np.ndarray, near_m: float) -> np.ndarray:
+def outline_of(plane: Plane, sample: np.ndarray, near_m: float) -> np.ndarray:
     """The box of the plane's own points, without the lines in which it cuts walls and legs."""
     heights = np.abs(plane.heights(sample))
     on, beside = sample[heights < near_m], sample[(heights > 2 * near_m) & (heights < 8 * near_m)]
@@ -96,7 +96,7 @@ def _over(points: np.ndarray, outline: np.ndarray, margin_m: float) -> np.ndarra
     return inside_box(points, inverse(box_pose(outline)), np.append(outline[3:5] / 2 + margin_m, np.inf))
 
 
-def _carries(plane: Plane, outline: np.ndarray, sample: np.ndarray, near_m: float) -> bool:
+def carries(plane: Plane, outline: np.ndarray, sample: np.ndarray, near_m: float) -> bool:
     """Whether something stands on it clear of its edges, as on a table and not on a seat, a bonnet or in a bowl."""
     clear_m = max(2 * near_m, 4 * plane.noise_m)
     above = sample[(plane.heights(sample) > clear_m) & _over(sample, outline, 0.3 * outline[3])]
@@ -108,8 +108,9 @@ def _carries(plane: Plane, outline: np.ndarray, sample: np.ndarray, near_m: floa
     low = np.bincount(labels, heights < max(4 * clear_m, 0.1 * outline[4]), count)
     high = np.bincount(labels, heights > 1.5 * clear_m, count)
     standing = (sizes >= 5) & (inner >= 0.8 * sizes) & (low > 0) & (high >= 2)
-    if plane.noise_m < near_m / 4:  # no noise could pass for a crowd of small things
-        standing |= (inner == sizes) & (high > 0) & (((inner == sizes) & (high > 0)).sum() >= 12)
+    crowd = (sizes >= 2) & (inner == sizes) & (low > 0) & (high > 0)  # small things get few points of a sample
+    if crowd.sum() >= 15 and plane.noise_m < near_m / 4:
+        standing |= crowd
     return bool(sizes[standing].sum() >= max(1, 0.1 * len(labels)))
 
 
@@ -122,4 +123,4 @@ def _is_part_of_an_object(ground: Plane, scan: LevelScan, near_m: float, max_siz
         view > 0.55 and (np.abs(ground.heights(sample)) < 2 * near_m).mean() > 0.97
     ):
         return False
-    return ground.share < 0.35 or not _carries(ground, _outline(ground, sample, near_m), sample, near_m)
+    return ground.share < 0.35 or not carries(ground, outline_of(ground, sample, near_m), sample, near_m)
