@@ -53,7 +53,7 @@ class ObjectModel:
     def warm_up(self) -> None:
         points = np.random.default_rng(0).normal(size=(256, 3))
         for steps in {0, self.settings.steps}:
-            for count in self._batches:
+            for count in reversed(self._batches):  # smaller graphs then fit in the largest one's memory
                 self.complete([ObjectScan(points, np.array([-9.0, 0, 2]))] * count, steps)
 
     def complete(self, scans: Sequence[ObjectScan], steps: int | None = None) -> list[Shape]:

@@ -20,6 +20,7 @@ class Graphed(Generic[Result]):
         self._run, self._device = run, device
         self._graphs: dict[tuple, tuple[torch.cuda.CUDAGraph, list[Tensor], Result]] = {}
         self._pool: Any = None
+        self._stream: torch.cuda.Stream | None = None
 
     def __call__(self, *inputs: Tensor) -> Result:
         if self._device.type != "cuda":
@@ -35,7 +36,8 @@ class Graphed(Generic[Result]):
         return result
 
     def _capture(self, held: list[Tensor]) -> tuple[torch.cuda.CUDAGraph, list[Tensor], Result]:
-        side = torch.cuda.Stream()
+        # One stream for all captures, since each stream gets its own workspaces and cached memory.
+        side = self._stream = self._stream or torch.cuda.Stream()
         side.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side):
             for _ in range(2):
