@@ -44,6 +44,7 @@ setup(
         "scipy>=1.8",
         "threadpoolctl>=3",
         "torch>=2.4",
+        "tqdm>=4.60",
         "transforms3d>=0.4.2",
         "vtk>=9.2",
         "zstandard>=0.20",

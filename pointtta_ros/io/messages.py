@@ -105,9 +105,10 @@ class RosbagsBuilder:
             fields = {"w": 1.0} | fields
         described = dict(self._store.fielddefs[msgtype][1])
         names = described.keys() | fields.keys()
-        return self._store.types[msgtype](**{name: self._value(*described[name], fields.get(name)) for name in names})
+        return self._store.types[msgtype](**{name: self._value(described[name], fields.get(name)) for name in names})
 
-    def _value(self, kind: Any, detail: Any, value: Any) -> Any:
+    def _value(self, description: tuple, value: Any) -> Any:
+        kind, detail = description
         if kind.name == "NAME":
             return self(detail, value or {})
         if kind.name == "BASE":
@@ -116,7 +117,7 @@ class RosbagsBuilder:
         if isinstance(value, IndexedPoints):
             return value.built(self._store.types[item_detail])
         if item_kind.name == "NAME" or item_detail[0] == "string":
-            return [self._value(item_kind, item_detail, item) for item in value or ()]
+            return [self._value(detail[0], item) for item in value or ()]
         if value is None:
             return np.zeros(length if kind.name == "ARRAY" else 0, item_detail[0])
         return np.asarray(value, item_detail[0])

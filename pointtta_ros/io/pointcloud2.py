@@ -95,11 +95,12 @@ def encode(points: np.ndarray, **columns: np.ndarray) -> dict[str, Any]:
     records = np.zeros(len(points), np.dtype(layout, align=True))
     for name, values in (dict(zip("xyz", points.T, strict=True)) | columns).items():
         records[name] = values
+    offsets = {name: described[1] for name, described in (records.dtype.fields or {}).items()}
     return {
         "height": 1,
         "width": len(records),
         "fields": [
-            {"name": name, "offset": records.dtype.fields[name][1], "datatype": _DATATYPES[code[1:]], "count": 1}
+            {"name": name, "offset": offsets[name], "datatype": _DATATYPES[code[1:]], "count": 1}
             for name, code in layout
         ],
         "point_step": records.itemsize,

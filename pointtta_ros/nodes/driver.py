@@ -24,6 +24,7 @@ from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_srvs.srv import Trigger
 
+from pointtta_ros.allocator import keep_freed_memory
 from pointtta_ros.errors import InputError
 from pointtta_ros.io.messages import Outgoing, stamp_ns
 from pointtta_ros.nodes.conversion import build, message_class
@@ -44,6 +45,7 @@ class Driver:
         self, job: str, parameters: dict[str, Any], name: str = "", namespace: str = "", ros_args: Sequence[str] = ()
     ) -> None:
         self._name = f"{namespace}/{name or job}"
+        keep_freed_memory()
         domain = _private_domain()
         self._context = rclpy.Context()
         rclpy.init(args=[], context=self._context, domain_id=domain)

@@ -9,6 +9,7 @@ import threading
 from importlib import import_module
 from typing import Any
 
+from pointtta_ros.allocator import keep_freed_memory
 from pointtta_ros.errors import InputError
 
 EXIT_WITHIN_S = 4.0  # ros2 launch escalates after 5
@@ -39,6 +40,7 @@ def explain(error: Exception) -> str:
 
 
 def _run(module: str, class_name: str) -> int:
+    keep_freed_memory()
     stop = threading.Event()
 
     def interrupt(*_: Any) -> None:

@@ -37,7 +37,7 @@ def read_recording(path: Path, topic: str = "") -> tuple[list[Shot], TfTree]:
     if not storage_files(path):
         return [Shot("camera", 0, encode(read_cloud(path).points), {})], tf
     with Bag(path) as bag:
-        topic, clouds = bag.find(topic, [POINT_CLOUD], "--topic"), []
+        topic, clouds = bag.find(topic, [POINT_CLOUD], "--topic"), list[Any]()
         for record in bag.records([topic, *bag.of_type("tf2_msgs/msg/TFMessage")]):
             if record.topic != topic:
                 tf.add_message(bag.message(record), static=record.topic.endswith("tf_static"))

@@ -1,7 +1,7 @@
 """A stream of clouds in, completed objects out."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,12 +57,12 @@ class CompletionStream(Stream[CompletionStreamSettings, CompletionFrame]):
         own = re.compile(rf"{re.escape(self.settings.child_frame)}_\d+")
         self.tf.add_message(message, static, unless=lambda child: bool(own.fullmatch(child)))
 
-    def messages(self, frame: CompletionFrame, topics: Container[str] | None = None) -> list[Outgoing]:
-        cloud, outgoing = frame.cloud, []
+    def messages(self, frame: CompletionFrame, topics: Container[str] | None = None) -> Iterator[Outgoing]:
+        cloud = frame.cloud
         if self.settings.publish_tf and frame.objects and self._may_send_tf(cloud.frame_id, cloud.stamp_ns):
             poses = {f"{self.settings.child_frame}_{each.id}": each.T_scan_object for each in frame.objects}
-            outgoing.append(tf_message(cloud.frame_id, cloud.stamp_ns, poses))
-        return outgoing + frame.messages(OUTPUTS if topics is None else topics)
+            yield tf_message(cloud.frame_id, cloud.stamp_ns, poses)
+        yield from frame.messages(OUTPUTS if topics is None else topics)
 
     def _process(self, cloud: Cloud, time_s: float) -> CompletionFrame:
         context = self._context(cloud, patient=False)

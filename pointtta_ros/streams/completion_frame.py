@@ -1,6 +1,6 @@
 """One cloud's completed objects, as arrays and as messages."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,17 +42,16 @@ class CompletionFrame:
             "inferred": joined("inferred", np.empty(0, bool)).view(np.uint8),
         }
 
-    def messages(self, topics: Container[str]) -> list[Outgoing]:
-        head, outgoing = header(self.cloud.frame_id, self.cloud.stamp_ns), []
+    def messages(self, topics: Container[str]) -> Iterator[Outgoing]:
+        head = header(self.cloud.frame_id, self.cloud.stamp_ns)
         if "completed" in topics:
             points, columns = self.columns()
-            outgoing.append(cloud_message("completed", head, points, **columns))
+            yield cloud_message("completed", head, points, **columns)
         if "objects" in topics:
             detections = [self._detection(each, head) for each in self.objects]
-            outgoing.append(Outgoing("objects", OUTPUTS["objects"], {"header": head, "detections": detections}))
+            yield Outgoing("objects", OUTPUTS["objects"], {"header": head, "detections": detections})
         if "markers" in topics:
-            outgoing.append(self._markers(head))
-        return outgoing
+            yield self._markers(head)
 
     def _detection(self, completed: CompletedObject, head: dict[str, Any]) -> dict[str, Any]:
         centre = pose(completed.T_scan_object)

@@ -1,6 +1,6 @@
 """A stream of surfaces in, the organ's pose and shape out."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,18 +71,17 @@ class RegistrationStream(Stream[RegistrationStreamSettings, RegistrationFrame]):
     def decode(self, message: Any) -> Cloud:
         return decode(message, filter(None, [self.settings.label_field]), self.settings.max_cloud_points)
 
-    def messages(self, frame: RegistrationFrame, topics: Container[str] | None = None) -> list[Outgoing]:
-        topics, outgoing = OUTPUTS if topics is None else topics, []
+    def messages(self, frame: RegistrationFrame, topics: Container[str] | None = None) -> Iterator[Outgoing]:
+        topics = OUTPUTS if topics is None else topics
         sending = self.settings.publish_tf and frame.fit.accepted
         if sending and self._may_send_tf(frame.parent_frame, frame.cloud.stamp_ns):
-            outgoing.append(frame.tf(self.settings.child_frame))
-        outgoing += frame.messages(topics)
+            yield frame.tf(self.settings.child_frame)
+        yield from frame.messages(topics)
         if "overlay" in topics:
             try:
-                outgoing += self._overlay(frame)
+                yield from self._overlay(frame)
             except InputError as error:
                 self._warn("overlay", f"no overlay: {error}")
-        return outgoing
 
     def _process(self, cloud: Cloud, time_s: float) -> RegistrationFrame:
         context = self._context(cloud, patient=False)

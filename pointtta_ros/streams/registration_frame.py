@@ -1,6 +1,6 @@
 """One cloud's registration, as arrays and as messages."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -68,19 +68,18 @@ class RegistrationFrame:
         poses = {f"{child_frame}_{each.part.suffix}": self._T_parent_target(each) for each in self.targets}
         return tf_message(self.parent_frame, self.cloud.stamp_ns, {child_frame: self._T_parent_model} | poses)
 
-    def messages(self, topics: Container[str]) -> list[Outgoing]:
+    def messages(self, topics: Container[str]) -> Iterator[Outgoing]:
         """All but TF and the overlay. A refused frame only takes the markers off the screen."""
         head = header(self.parent_frame, self.cloud.stamp_ns)
         makers = {"pose": self._pose, "registered": lambda: self._cloud([self.anatomy.organ], first_id=0)}
         if self.anatomy.structures:
             makers["targets"] = lambda: {"detections": [self._detection(each, head) for each in self.targets]}
             makers["structures"] = lambda: self._cloud(self.anatomy.structures, first_id=1)
-        outgoing = [
-            Outgoing(topic, msgtype, {"header": head, **makers[topic]()})
-            for topic, msgtype in OUTPUTS.items()
-            if self.fit.accepted and topic in makers and topic in topics
-        ]
-        return [*outgoing, self._markers(head)] if "markers" in topics else outgoing
+        for topic, msgtype in OUTPUTS.items():
+            if self.fit.accepted and topic in makers and topic in topics:
+                yield Outgoing(topic, msgtype, {"header": head, **makers[topic]()})
+        if "markers" in topics:
+            yield self._markers(head)
 
     @cached_property
     def _T_parent_model(self) -> np.ndarray:

@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -44,8 +44,8 @@ class Stream(ABC, Generic[AnyStreamSettings, Frame]):
         self._frame_id: str | None = None
 
     @abstractmethod
-    def messages(self, frame: Frame, topics: Container[str] | None = None) -> list[Outgoing]:
-        """What to publish for a frame; `topics` spares the work for those that nobody listens to."""
+    def messages(self, frame: Frame, topics: Container[str] | None = None) -> Iterator[Outgoing]:
+        """What to publish for a frame, most urgent first. Each is made when asked for, and only if in `topics`."""
 
     @abstractmethod
     def warm_up(self) -> None: ...
