@@ -58,12 +58,9 @@ def read_p2p(folder: Path, every: int = 1) -> Iterator[SimulatedPair]:
 
 
 def read_p2ilreg_synthetic(folder: Path, every: int = 1) -> Iterator[SimulatedPair]:
-    """The paper's test fifth: it pools each patient's two lists and shuffles them with a fixed seed."""
     for patient, organ in _patients(folder, "syn"):
-        names = _names(patient / "train_syn.txt") + _names(patient / "test_syn.txt")
-        random.Random(42 + int(patient.name)).shuffle(names)
         poses = _yaml(patient / "syn/camPose.yml")
-        for name in names[int(0.6 * len(names)) + int(0.2 * len(names)) :][::every]:
+        for name in _test_fifth(patient)[::every]:
             R, t_mm = (_entry(poses, name[-5:], key, size, patient) for key, size in [("R_c2w", 9), ("t_c2w", 3)])
             points = _cleaned(read_cloud(patient / f"syn/liverPcds/{name}.ply", "mm").points)
             yield SimulatedPair(f"{patient.name}/{name}", organ, points, inverse(rigid(R.reshape(3, 3), t_mm / 1000)))
@@ -96,6 +93,15 @@ def _patients(folder: Path, part: str) -> Iterator[tuple[Path, Mesh]]:
         patient = path.resolve().parents[1]
         if (patient / part).is_dir():
             yield patient, read_mesh(path, "m")
+
+
+def _test_fifth(patient: Path) -> list[str]:
+    """The paper pools a patient's two lists, shuffles them with a fixed seed and cuts them 60/20/20."""
+    if (patient / "val_syn.txt").exists():  # its script has already rewritten the lists
+        return _names(patient / "test_syn.txt")
+    names = list(dict.fromkeys(_names(patient / "train_syn.txt") + _names(patient / "test_syn.txt")))
+    random.Random(42 + int(patient.name)).shuffle(names)
+    return names[int(0.6 * len(names)) + int(0.2 * len(names)) :]
 
 
 def _names(path: Path) -> list[str]:

@@ -144,7 +144,8 @@ class LearnedMatcher:
 def _distinct(poses: np.ndarray, probes: np.ndarray) -> list[int]:
     """The first pose of each group of near ones."""
     placed = (poses[..., :3] @ probes.T + poses[..., 3:]).reshape(len(poses), -1)
-    left, kept = np.arange(len(poses)), []
+    left = np.arange(len(poses))
+    kept: list[int] = []
     while len(left) and len(kept) < MOST_POSES:
         kept.append(int(left[0]))
         left = left[((placed[left] - placed[left[0]]) ** 2).sum(1) > len(probes) * DISTINCT_RADII**2]

@@ -10,7 +10,7 @@ from pointtta_ros.registration.matcher.poses import Solution
 
 MOMENTUM = 0.05
 FLOOR = 1e-6
-NEWTON_STEPS = 28
+NEWTON_STEPS = 34
 
 
 def inverse_root(covariance: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ MOST_SCANS_AN_ORGAN = 8
 SURFACE_POINTS = 14_000
 RADII_M = (0.11, 0.16)
 SCAN_SHARE = 0.33  # of the most points that a level keeps: the room that a batch has for each scan
+SCALE_ERROR = 0.015
 MIRRORED, WITHOUT_VIEWPOINT, UNCORRUPTED = 0.15, 0.15, 0.15
 
 Mesh = tuple[np.ndarray, np.ndarray]
@@ -89,9 +90,10 @@ class Examples(torch.utils.data.IterableDataset):
         corruption = str(rng.choice(CORRUPTIONS)) if self.noise and rng.random() > UNCORRUPTED else ""
         case = simulate_case(organ, kind, rng, corruption, int(rng.choice(SEVERITIES)), 0.8 * organ.points[:64])
         blind = case.viewpoint is None or rng.random() < WITHOUT_VIEWPOINT
+        scale = np.exp(rng.normal(0, SCALE_ERROR)) if self.noise else 1.0
         centre, share = case.points.mean(0), case.organ_share[:, None]
         pyramid = build_pyramid(
-            (case.points - centre) / organ.radius_m,
+            (case.points - centre) * scale / organ.radius_m,
             None if blind else unit(-case.points),
             self.config,
             np.c_[case.rest / organ.radius_m * share, share],

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -41,7 +42,8 @@ def train(settings: MatcherTrainingSettings) -> History:
     vary, padded = not settings.mesh, device.type == "cuda"
     examples = Examples(training, matcher.config, settings.batch, settings.noise, procedural, vary, padded)
     held_out = replace(examples, meshes=validation, procedural=0.0, vary=False)
-    return fit(MatcherTask(matcher.to(device), examples, held_out, settings, device), settings, device)
+    with closing(MatcherTask(matcher.to(device), examples, held_out, settings, device)) as task:
+        return fit(task, settings, device)
 
 
 def _meshes(settings: MatcherTrainingSettings) -> tuple[list[Mesh], list[Mesh]]:
@@ -97,6 +99,10 @@ class MatcherTask(Task):
         rng = np.random.default_rng(0)
         batches = [self._held_out.batch(rng) for _ in range(VALIDATION_BATCHES)]
         return [{name: torch.from_numpy(each).to(self._device) for name, each in batch.items()} for batch in batches]
+
+    def close(self) -> None:
+        """Ends the simulating processes."""
+        self.__dict__.pop("_stream", None)
 
     def batch(self) -> tuple[Tensor, ...]:
         batch = next(self._stream)
