@@ -12,9 +12,9 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from pointtta_ros.cli.main import INTERRUPTED, Parser
+from pointtta_ros.cli.main import Parser
 from pointtta_ros.errors import InputError
-from pointtta_ros.evaluation.comparison import RESULT_SUFFIXES, Results, combinations, run_all
+from pointtta_ros.evaluation.comparison import RESULT_SUFFIXES, Results, combinations, earlier_tables, run_all
 from pointtta_ros.evaluation.outputs import check_targets
 from pointtta_ros.evaluation.protocols import PROTOCOLS
 from pointtta_ros.evaluation.tables import Table, as_text, is_number
@@ -80,8 +80,8 @@ def run(args: argparse.Namespace) -> int:
         print(f"wrote {path if path.suffix.lower() in RESULT_SUFFIXES else path / 'report.html'}")
     if not outputs:
         print("Add -o FOLDER for JSON, CSV and a report.")
-    if results.interrupted:
-        return INTERRUPTED
+    if results.stopped_by:
+        raise results.stopped_by
     return 0 if all(each["verdict"] == "passed" for each in verdicts) else REQUIREMENT_FAILED
 
 
@@ -110,7 +110,7 @@ def _check_outputs(outputs: list[Path], inputs: list[Path], overwrite: bool) -> 
         else:  # tables are named only by the run, so any CSV file there might be replaced
             if path.is_file():
                 raise InputError(f"{path} is a file; give a folder, or a name that ends in {' '.join(RESULT_SUFFIXES)}")
-            tables = sorted(path.glob("*.csv"))
-            if tables and not (path / "results.json").exists():
-                raise InputError(f"{path} holds {tables[0].name}, which is no earlier result; choose another folder")
+            tables = earlier_tables(path)
+            if others := sorted(set(path.glob("*.csv")) - set(tables)):
+                raise InputError(f"{path} holds {others[0].name}, which is no earlier result; choose another folder")
             check_targets([path / "results.json", path / "report.html", *tables], inputs, overwrite)

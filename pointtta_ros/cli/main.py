@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from pointtta_ros import __version__
+from pointtta_ros.allocator import keep_freed_memory
 from pointtta_ros.errors import InputError
 
 COMMANDS = {
@@ -44,6 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if not words or words[0] not in COMMANDS:
             _overview().parse_args(words or ["--help"])
+        keep_freed_memory()
         module = import_module(f"pointtta_ros.cli.{words[0]}")
         parser = Parser(prog=f"pointtta {words[0]}", description=module.__doc__, allow_abbrev=False)
         parser.words = words[1:]

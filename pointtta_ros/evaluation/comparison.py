@@ -1,6 +1,7 @@
 """Running an evaluation once for each combination of settings, and saving what comes of it."""
 
 import itertools
+import json
 import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -36,7 +37,7 @@ class Results:
     compared: list[str]
     tables: list[Table] = field(default_factory=list)
     views: list[View] = field(default_factory=list)
-    interrupted: bool = False
+    stopped_by: BaseException | None = None  # an interrupt, or a later run's bad input
 
     def add(self, results: Sequence[Table | View], changes: Mapping[str, Any]) -> None:
         """Tables of one title are joined, with a column for each compared setting."""
@@ -53,10 +54,12 @@ class Results:
         """One file, by its ending, or a folder with all of them."""
         suffix = path.suffix.lower()
         if suffix not in RESULT_SUFFIXES:
+            for earlier in earlier_tables(path):  # one that this run does not have would pass for its own
+                earlier.unlink(missing_ok=True)
             self.save(path / "results.json")
             self.save(path / "report.html")
             for table in self.tables:
-                _save_csv(path / (re.sub(r"\W+", "_", table.title.lower()).strip("_")[:80] + ".csv"), table)
+                _save_csv(path / _csv_name(table.title), table)
         elif suffix == ".csv":
             _save_csv(path, self.tables[0])
         else:
@@ -64,7 +67,7 @@ class Results:
                 (self._write_json if suffix == ".json" else self._write_report)(partial)
 
     def _write_json(self, path: Path) -> None:
-        head = {"title": self.title, "interrupted": self.interrupted, "compared": self.compared}
+        head = {"title": self.title, "partial": self.stopped_by is not None, "compared": self.compared}
         with JsonWriter(path, head | {"settings": self.settings.as_dict()}, "tables") as writer:
             for table in self.tables:
                 writer.write({"title": table.title, "note": table.note, "rows": table.rows})
@@ -72,7 +75,7 @@ class Results:
     def _write_report(self, path: Path) -> None:
         from pointtta_ros.evaluation.report import render_report
 
-        title = self.title + " (interrupted)" * self.interrupted
+        title = self.title + " (partial)" * (self.stopped_by is not None)
         page = render_report(title, self.tables, self.views, self.compared, self.settings.as_dict())
         path.write_text(page, encoding="utf-8", errors="backslashreplace")
 
@@ -101,13 +104,27 @@ def run_all(
             log.info("running %s", ", ".join(f"{name}={value}" for name, value in changes.items()))
         try:
             results.add(evaluate(settings.replace(**changes)), changes)
-        except KeyboardInterrupt as stop:
+        except (KeyboardInterrupt, InputError) as stop:
             results.add(stop.results if isinstance(stop, Interrupted) else [], changes)
-            results.interrupted = True
+            results.stopped_by = stop
             if not results.tables:
                 raise
             break
     return results
+
+
+def earlier_tables(folder: Path) -> list[Path]:
+    """The CSV files that an earlier run left in the folder."""
+    try:
+        return [
+            folder / _csv_name(table["title"]) for table in json.loads((folder / "results.json").read_bytes())["tables"]
+        ]
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
+
+
+def _csv_name(title: str) -> str:
+    return re.sub(r"\W+", "_", title.lower()).strip("_")[:80] + ".csv"
 
 
 def _save_csv(path: Path, table: Table) -> None:

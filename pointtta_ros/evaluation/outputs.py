@@ -1,8 +1,8 @@
 """Writing a replay's frames in the format that each output's name says."""
 
 import contextlib
+import os
 import re
-import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -57,10 +57,11 @@ def check_targets(targets: Iterable[Path], inputs: Iterable[Path], overwrite: bo
         if target.resolve() in seen:
             raise InputError(f"two outputs would be written to {target}")
         seen.add(target.resolve())
+        parents = target.absolute().parents
+        folder = target if target.is_dir() else next(each for each in parents if each.exists())
+        if not folder.is_dir() or not os.access(folder, os.W_OK):
+            raise InputError(f"cannot write {target}: {folder} is {'read-only' if folder.is_dir() else 'not a folder'}")
         if not (target.exists() or target.is_symlink()):
-            parent = next(each for each in target.absolute().parents if each.exists())
-            if not parent.is_dir():
-                raise InputError(f"cannot write {target}: {parent} is not a folder")
             continue
         if any(target.resolve() in (each, *each.parents) for each in protected):
             raise InputError(f"{target} is, or holds, an input; choose another output")
@@ -86,6 +87,8 @@ class Output(contextlib.AbstractContextManager):
         self._suffix = suffix_of(self.path, known)
         if not self._suffix and re.fullmatch(r"\.[A-Za-z]\w{0,4}", self.path.suffix) and not self.path.is_dir():
             raise InputError(f"cannot write {path}: the name must end in one of {' '.join(known)}, or name a folder")
+        if self._suffix and self.path.is_dir():
+            raise InputError(f"cannot write {path}: it is a folder")
         self._is_bag = self._suffix in BAG_SUFFIXES or (not self._suffix and isinstance(source, BagSource))
         is_table = self._suffix == ".json" or (self._suffix == ".csv" and bool(job.csv_columns))
         self._is_one_file = self._is_bag or is_table
@@ -140,9 +143,8 @@ class Output(contextlib.AbstractContextManager):
         return step.state == "ok"
 
     def _open(self, stream: "Stream") -> Callable[[Step], None]:
-        if self.path.is_dir() and not self.path.is_symlink():
-            shutil.rmtree(self.path)
-        self.path.unlink(missing_ok=True)
+        for earlier in list(self.path.iterdir()) if self.path.is_dir() else [self.path]:
+            earlier.unlink(missing_ok=True)
         self.path.parent.mkdir(parents=True, exist_ok=True)
         job, source = self._job, self._source
         if self._is_bag:
@@ -158,7 +160,7 @@ class Output(contextlib.AbstractContextManager):
         return lambda step: table.write(step.row() | (job.csv_row(step.frame) if step.state == "ok" else {}))
 
     def _write_messages(self, bag: BagWriter, step: Step, stream: "Stream") -> None:
-        messages = stream.messages(step.frame) if step.frame else []
+        messages = list(stream.messages(step.frame)) if step.frame else []
         if step.frame and not isinstance(self._source, BagSource):  # there is no input bag to play beside it
             cloud = step.frame.cloud
             messages.insert(0, cloud_message("points", header(cloud.frame_id, cloud.stamp_ns), cloud.points))

@@ -14,7 +14,7 @@ ROSBAG2_VERSION = 8  # the last whose metadata Humble reads
 
 
 class BagWriter(contextlib.AbstractContextManager):
-    """Nothing may be at `path`. The bag is closed whole however the block is left, so a partial result plays."""
+    """`path` is new, or an empty folder. However the block is left, the bag is closed, so a partial result plays."""
 
     def __init__(self, path: Path, storage: str = ".mcap") -> None:
         from rosbags import rosbag1, rosbag2
@@ -27,9 +27,9 @@ class BagWriter(contextlib.AbstractContextManager):
         self._build = RosbagsBuilder(self._store)
         path.parent.mkdir(parents=True, exist_ok=True)
         folder = path
-        if suffix and not self._is_ros1:  # rosbags writes folders only, so the storage file is moved out of one
-            scratch = self._stack.enter_context(tempfile.TemporaryDirectory(prefix=".pointtta-", dir=path.parent))
-            folder = Path(scratch) / "bag"
+        if (suffix and not self._is_ros1) or path.is_dir():  # rosbags writes new folders only; files are moved out
+            scratch = tempfile.TemporaryDirectory(prefix=".pointtta-", dir=path.parent if suffix else path)
+            folder = Path(self._stack.enter_context(scratch)) / ("bag" if suffix else path.resolve().name)
         plugin = rosbag2.StoragePlugin.SQLITE3 if (suffix or storage) == ".db3" else rosbag2.StoragePlugin.MCAP
         self._writer: Any = (
             rosbag1.Writer(path)
@@ -41,6 +41,8 @@ class BagWriter(contextlib.AbstractContextManager):
             next(folder.glob("*.mcap")).rename(path)
         elif suffix == ".db3":
             self._stack.callback(next(folder.glob("*.db3")).rename, path)
+        elif folder != path:
+            self._stack.callback(lambda: [each.rename(path / each.name) for each in list(folder.iterdir())])
         self._stack.callback(self._writer.close)
 
     def __exit__(self, *_: object) -> None:

@@ -10,7 +10,13 @@ from pathlib import Path
 
 from pointtta_ros.errors import InputError
 
-LIMITS = {"points": 50_000_000, "faces": 20_000_000, "voxels": 1_500_000_000, "bytes": 4_000_000_000}
+LIMITS = {
+    "points": 50_000_000,
+    "faces": 20_000_000,
+    "voxels": 1_500_000_000,
+    "bytes": 4_000_000_000,
+    "bytes of text": 1_000_000_000,
+}
 HEAD_BYTES = 65536
 
 
@@ -90,6 +96,7 @@ def tidied(path: Path, is_text: bool, first_word: str = "", tidy: Callable[[str]
     if not is_text:
         yield path
         return
+    check_limit(path.stat().st_size, "bytes of text")
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder) / f"copy{path.suffix.lower()}"
         with path.open(encoding="utf-8-sig", errors="replace") as source, copy.open("w", encoding="utf-8") as target:

@@ -1,4 +1,4 @@
-"""Mesh files: STL, OBJ, PLY, OFF, glTF, VTK and NIfTI masks, as repaired surfaces in metres and LPS."""
+"""Mesh files: STL, OBJ, PLY, OFF, glTF, VTK and masks, as repaired surfaces in metres and LPS."""
 
 import logging
 import os

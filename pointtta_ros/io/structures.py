@@ -86,7 +86,7 @@ def _mask_labels(path: Path, stem: str) -> list[Structure]:
     mask = read_mask(path)
     meshes = {label: repaired(*mask.surface(label)) for label in mask.counts}
     return [
-        Structure(f"{stem}_{label}" if len(meshes) > 1 else stem, mesh.vertices, mesh.faces)
+        Structure(mask.names.get(label) or (f"{stem}_{label}" if len(meshes) > 1 else stem), mesh.vertices, mesh.faces)
         for label, mesh in meshes.items()
     ]
 

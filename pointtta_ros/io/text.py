@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from pointtta_ros.errors import InputError
+from pointtta_ros.io.files import check_limit
 from pointtta_ros.io.units import METRES_PER
 
 SEPARATORS = ";\t|, "
@@ -20,6 +21,7 @@ CELL_OF_SEVERAL_LINES = re.compile(r'"(?<![^\n,;\t]")[^",;\t\n][^"\n]*\n[^"]{0,2
 
 
 def read_text(path: Path) -> str:
+    check_limit(path.stat().st_size, "bytes of text")
     return path.read_text(encoding="utf-8-sig")
 
 

@@ -83,6 +83,14 @@ def test_refused_frames_are_listed_and_fail_a_threshold(pointtta, organ):
     (run,) = rows("out", "Refused and skipped frames")
     assert (run["first_frame"], run["last_frame"], run["state"]) == (0, 1, "refused")
     assert run["reason"]
+    assert pointtta(f"eval {organ} --frames 1 -o out")[0] == 2
+    assert pointtta(f"eval {organ} --frames 1 -o out --overwrite")[0] == 0
+    assert {each.name for each in Path("out").glob("*.csv")} == {"summary.csv", "frames.csv"}
+
+
+def test_a_later_run_that_fails_keeps_the_earlier_ones(pointtta, organ):
+    assert pointtta(f"eval {organ} --frames 1 --compare device=cpu,cuda:99 -o out")[0] == 2
+    assert [row["device"] for row in rows("out")] == ["cpu"]
 
 
 def test_an_interrupt_still_writes_the_results(pointtta, organ, monkeypatch):

@@ -50,6 +50,12 @@ def test_what_is_written_reads_back(tmp_path, name):
     assert list(tmp_path.iterdir()) == [path]
 
 
+def test_an_empty_folder_is_filled_and_not_replaced(tmp_path):
+    inode = tmp_path.stat().st_ino
+    np.testing.assert_array_equal(clouds_in(write_bag(tmp_path, CLOUDS)), POINTS)
+    assert (tmp_path.stat().st_ino, len(list(tmp_path.iterdir()))) == (inode, 2)
+
+
 def test_static_transforms_are_latched_for_late_subscribers(tmp_path):
     write_bag(tmp_path / "bag", [(0.5, tf("base_link", "sensor", np.eye(4)))])
     with rosbag2.Reader(tmp_path / "bag") as reader:

@@ -1,6 +1,7 @@
 import json
 
 import nibabel
+import nrrd
 import numpy as np
 import pytest
 from helpers.surfaces import binary_stl, ellipsoid, saved
@@ -65,6 +66,18 @@ def test_each_label_of_a_mask_is_a_structure_however_thin(tmp_path, organ):
     found = read_structures([tmp_path / "parts.nii.gz"], organ)
     assert [each.name for each in found] == ["parts_1", "parts_4"]
     np.testing.assert_allclose([each.centre for each in found], [[0.21, -0.24, 0.29], [0.2, -0.25, 0.3]], atol=1e-4)
+
+
+@pytest.mark.parametrize(("space", "sign"), [("left-posterior-superior", 1), ("right-anterior-superior", -1)])
+def test_a_slicer_segmentation_brings_its_names(tmp_path, organ, space, sign):
+    voxels = np.zeros((20, 30, 40), np.uint8)
+    voxels[3:8, 8:13, 18:23] = 2
+    header = {"space": space, "space origin": (200 * sign, -250 * sign, 280), "Segment0_Name": "tumour"}
+    header |= {"space directions": [(0, 2 * sign, 0), (sign, 0, 0), (0, 0, 1)], "Segment0_LabelValue": "2"}
+    nrrd.write(str(tmp_path / "a.seg.nrrd"), voxels, header)
+    (found,) = read_structures([tmp_path / "a.seg.nrrd"], organ)
+    assert found.name == "tumour"
+    np.testing.assert_allclose(found.centre, (0.21, -0.24, 0.3), atol=1e-4)
 
 
 @pytest.mark.parametrize(
