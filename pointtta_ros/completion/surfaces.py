@@ -16,7 +16,7 @@ from pointtta_ros.geometry.sampling import unit
 from pointtta_ros.geometry.transforms import inverse, transformed
 
 _OUTLINE_POINTS = 2048
-_STRAY_SHARE = 0.035  # of the diagonal: a measured point farther from the shape and from all others is a stray
+_STRAY_SHARE = 0.045  # of the diagonal: a measured point farther from the shape and from all others is a stray
 _POINT_SPACING_RAD = 0.003  # as seen from the sensor
 _FEWEST_POINTS = 512
 _MEASURED_SHARE = 4  # at most one point in so many of a result is a measured one
@@ -71,7 +71,8 @@ def assemble(
         moved(T_shape_level, segment.points[: count // _MEASURED_SHARE]),
         transformed(T_shape_level, segment.eye),
     )
-    borrowed, sound = borrowed_normals(measured, eye, surface.outline, shape.normals, _STRAY_SHARE * surface.diagonal_m)
+    outline = surface.outline[: max(_OUTLINE_POINTS // 2, count // 8)]
+    borrowed, sound = borrowed_normals(measured, eye, outline, shape.normals, _STRAY_SHARE * surface.diagonal_m)
     kept = sound.nonzero()[0]
     seen = len(kept)
     points, normals = np.empty((count, 3)), np.empty((count, 3), np.float32)

@@ -7,7 +7,7 @@ from numba import njit
 
 from pointtta_ros.geometry.transforms import rigid, yaw_rotation
 
-_FIT_POINTS = 256
+_FIT_POINTS = 192
 
 
 def box_pose(box: np.ndarray) -> np.ndarray:
@@ -74,7 +74,7 @@ def fit_boxes(points: np.ndarray, start: np.ndarray) -> np.ndarray:
             i = first + int(k * (total / count))
             xs[k], ys[k] = points[i, 0], points[i, 1]
         yaw, step = 0.0, math.pi / 32
-        for _ in range(2 if count > 8 else 0):
+        for _ in range(0 if count <= 8 else 1 if count <= 24 else 2):
             least, around = 1e30, yaw
             for turn in range(-8, 8):
                 slack = _slack(xs[:count], ys[:count], around + turn * step)

@@ -7,7 +7,7 @@ from numba import njit
 
 _SECTORS = 96
 _RINGS = 80
-_RING_GROWTH = 0.065
+_RINGS_PER_ROOT = 54.0  # rings are evenly spaced in the fourth root of the range
 _MAX_SLOPE = 0.35  # against the plane under the sensor
 _MAX_BEND = 0.08  # height that the ground may gain unforeseen, per metre in which it was not seen
 
@@ -26,7 +26,7 @@ def plane_votes(xyz: np.ndarray, planes: np.ndarray, tolerance_m: float) -> np.n
     return votes
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def ground_heights(
     points: np.ndarray, level: np.ndarray, plane: np.ndarray, scale_m: float, tolerance_m: float
 ) -> np.ndarray:
@@ -43,8 +43,10 @@ def ground_heights(
         x, y = points[i, 0], points[i, 1]
         reach[i] = math.sqrt(x * x + y * y)
         rise[i] = points[i, 2] + (plane[0] * x + plane[1] * y + plane[3]) / plane[2]
-        ring[i] = min(math.log(1 + 2 * reach[i] / scale_m) / _RING_GROWTH, _RINGS - 1.0)
-        sector[i] = (math.atan2(y, x) / (2 * math.pi) + 1) * _SECTORS
+        ring[i] = min((math.sqrt(math.sqrt(1 + 2 * reach[i] / scale_m)) - 1) * _RINGS_PER_ROOT, _RINGS - 1.0)
+        turn = math.copysign(1 - x / (abs(x) + abs(y) + 1e-20), y) / 4  # grows with the azimuth, and needs no atan2
+        sector[i] = (turn + 1) * _SECTORS
+    for i in range(len(points)):
         if level[i]:
             r, s = int(ring[i]), int(sector[i]) % _SECTORS
             following[i], first[r, s] = first[r, s], i
@@ -65,7 +67,7 @@ def ground_heights(
 def _ring_middles(scale_m: float) -> np.ndarray:
     middles = np.empty(_RINGS)
     for r in range(_RINGS):
-        middles[r] = (math.exp((r + 0.5) * _RING_GROWTH) - 1) * scale_m / 2
+        middles[r] = (((r + 0.5) / _RINGS_PER_ROOT + 1) ** 4 - 1) * scale_m / 2
     return middles
 
 

@@ -1,71 +1,38 @@
-"""Nearest points within a radius, and moves, for the small clouds of single objects. All float32."""
+"""Nearest points, and moves, for the small clouds of single objects. All float32."""
 
 import math
 
 import numpy as np
 from numba import njit
 
-_MAX_CELLS = 40  # along each axis
+MAX_POINTS = 2048
+_ROW_MASK = np.int32(MAX_POINTS - 1)
 
 
 @njit(cache=True, nogil=True)
-def point_grid(points: np.ndarray, radius_m: float) -> tuple:
-    """The points sorted into cells, for `search_grid` at this radius or less."""
-    low, shape = np.empty(3), np.empty(3, np.int64)
-    extent, cell_m = np.empty(3), radius_m
-    for axis in range(3):
-        least = most = points[0, axis]
-        for i in range(len(points)):
-            least, most = min(least, points[i, axis]), max(most, points[i, axis])
-        low[axis], extent[axis] = least, most - least
-        cell_m = max(cell_m, extent[axis] / _MAX_CELLS)
-    for axis in range(3):
-        shape[axis] = int(extent[axis] / cell_m) + 1
-    cells, start = np.empty(len(points), np.int32), np.zeros(shape[0] * shape[1] * shape[2] + 2, np.int32)
-    for i in range(len(points)):
-        cell = 0
-        for axis in range(3):
-            cell = cell * shape[axis] + min(int((points[i, axis] - low[axis]) / cell_m), shape[axis] - 1)
-        cells[i] = cell
-        start[cell + 2] += 1
-    for cell in range(2, len(start)):
-        start[cell] += start[cell - 1]
-    held, rows = np.empty((len(points), 3), np.float32), np.empty(len(points), np.int32)
-    for i in range(len(points)):
-        slot = start[cells[i] + 1]
-        start[cells[i] + 1] += 1
-        held[slot, 0], held[slot, 1], held[slot, 2], rows[slot] = points[i, 0], points[i, 1], points[i, 2], i
-    return held, rows, start, low, shape, 1 / cell_m
+def by_axis(points: np.ndarray) -> np.ndarray:
+    """The leading MAX_POINTS points as 3 x N, for `nearest_rows`."""
+    xyz = np.empty((3, min(len(points), MAX_POINTS)), np.float32)
+    for i in range(xyz.shape[1]):
+        xyz[0, i], xyz[1, i], xyz[2, i] = points[i, 0], points[i, 1], points[i, 2]
+    return xyz
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def search_grid(grid: tuple, queries: np.ndarray, radius_m: float) -> tuple[np.ndarray, np.ndarray]:
-    held, rows, start, low, shape, per_metre = grid
-    found, distances = np.full(len(queries), -1, np.int32), np.empty(len(queries), np.float32)
+def nearest_rows(queries: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each query's nearest point and its distance. At these sizes SIMD over all pairs beats a tree or a grid."""
+    found, distances = np.empty(len(queries), np.int32), np.empty(len(queries), np.float32)
+    xs, ys, zs = xyz[0], xyz[1], xyz[2]
     for q in range(len(queries)):
         x, y, z = queries[q, 0], queries[q, 1], queries[q, 2]
-        i, j = math.floor((x - low[0]) * per_metre), math.floor((y - low[1]) * per_metre)
-        k = math.floor((z - low[2]) * per_metre)
-        bottom, top = max(k - 1, 0), min(k + 2, shape[2])
-        least, best = np.float32(radius_m * radius_m), -1
-        if bottom < top:
-            for a in range(max(i - 1, 0), min(i + 2, shape[0])):
-                for b in range(max(j - 1, 0), min(j + 2, shape[1])):
-                    column = (a * shape[1] + b) * shape[2]
-                    for slot in range(start[column + bottom], start[column + top]):
-                        squared = (held[slot, 0] - x) ** 2 + (held[slot, 1] - y) ** 2 + (held[slot, 2] - z) ** 2
-                        if squared < least:
-                            least, best = squared, slot
-        distances[q] = math.sqrt(least)
-        if best >= 0:
-            found[q] = rows[best]
+        least = np.int32(2**31 - 1)
+        for i in range(len(xs)):
+            # Positive floats sort like their bits, whose lowest can carry the row through one integer minimum.
+            bits = np.float32((xs[i] - x) ** 2 + (ys[i] - y) ** 2 + (zs[i] - z) ** 2).view(np.int32)
+            least = min(least, np.int32(bits & ~_ROW_MASK | np.int32(i)))
+        j = found[q] = least & _ROW_MASK
+        distances[q] = math.sqrt((xs[j] - x) ** 2 + (ys[j] - y) ** 2 + (zs[j] - z) ** 2)
     return found, distances
-
-
-@njit(cache=True, nogil=True)
-def nearest_within(queries: np.ndarray, points: np.ndarray, radius_m: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each query's nearest row of `points` and its distance; -1 and `radius_m` where none is that near."""
-    return search_grid(point_grid(points, radius_m), queries, radius_m)
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -95,11 +62,11 @@ def borrowed_normals(
 
     A stray is near neither the surface nor two other points; a part that the surface lacks is many points together.
     """
-    found, _ = nearest_within(points, surface, radius_m)
+    found, distances = nearest_rows(points, by_axis(surface))
     result, kept = np.empty((len(points), 3), np.float32), np.ones(len(points), np.bool_)
     apart, count = np.empty(len(points), np.int64), 0
     for i, j in enumerate(found):
-        if j >= 0:
+        if distances[i] < radius_m:
             result[i, 0], result[i, 1], result[i, 2] = normals[j, 0], normals[j, 1], normals[j, 2]
         else:
             x, y, z = eye[0] - points[i, 0], eye[1] - points[i, 1], eye[2] - points[i, 2]

@@ -5,33 +5,35 @@ import math
 import numpy as np
 from numba import njit
 
+_NO_RETURN = np.float32(1e30)
 _SIDE = 448  # of the octahedral map of all directions; a pixel is about half a degree
 
 
-@njit(cache=True, nogil=True, fastmath=True, inline="always")
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", inline="always")
 def _pixel(x: float, y: float, z: float) -> tuple[int, int]:
     # Folded about x, so that a level sensor's horizon is not the map's seam.
     total = abs(x) + abs(y) + abs(z) + 1e-20
     u, v = y / total, z / total
-    if x < 0:
-        u, v = math.copysign(1 - abs(v), u), math.copysign(1 - abs(u), v)
+    fold = max(-x, 0.0) / total
+    u, v = u + math.copysign(fold, u), v + math.copysign(fold, v)
     return int((u + 1) * (_SIDE / 2 - 1.01)) + 1, int((v + 1) * (_SIDE / 2 - 1.01)) + 1
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def depth_map(points: np.ndarray) -> np.ndarray:
-    """The squared range of the nearest return in each direction; 0 where there was none."""
-    squared = np.zeros((_SIDE, _SIDE), np.float32)
-    for i in range(len(points)):
+    """The squared range of the nearest return in each direction."""
+    pixels, ranges = np.empty(len(points), np.uint32), np.empty(len(points), np.float32)
+    for i in range(len(points)):  # on its own, this loop compiles to SIMD
         x, y, z = points[i, 0], points[i, 1], points[i, 2]
         u, v = _pixel(x, y, z)
-        own = x * x + y * y + z * z
-        if squared[u, v] == 0 or own < squared[u, v]:
-            squared[u, v] = own
-    return squared
+        pixels[i], ranges[i] = u * _SIDE + v, x * x + y * y + z * z
+    squared = np.full(_SIDE * _SIDE, _NO_RETURN)
+    for i in range(len(points)):
+        squared[pixels[i]] = min(squared[pixels[i]], ranges[i])
+    return squared.reshape(_SIDE, _SIDE)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def seen_through(points: np.ndarray, T_sensor_points: np.ndarray, depths: np.ndarray, margin_m: float) -> np.ndarray:
     """Which points lie well in front of every return around their direction."""
     through, T = np.zeros(len(points), np.bool_), T_sensor_points
@@ -45,7 +47,7 @@ def seen_through(points: np.ndarray, T_sensor_points: np.ndarray, depths: np.nda
         beyond = before = 0
         for row in range(u - 1, u + 2):
             for column in range(v - 1, v + 2):
-                beyond += depths[row, column] > limit
-                before += 0 < depths[row, column] <= limit
+                beyond += limit < depths[row, column] < _NO_RETURN
+                before += depths[row, column] <= limit
         through[i] = before == 0 and beyond >= 4  # more than one ring's worth, which may just have passed over
     return through

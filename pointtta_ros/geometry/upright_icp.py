@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import njit
 
-from pointtta_ros.geometry.nearby import move_into, nearest_within, point_grid, search_grid
+from pointtta_ros.geometry.nearby import by_axis, move_into, nearest_rows
 
 _STEPS = 12
 
@@ -13,7 +13,8 @@ _STEPS = 12
 @njit(cache=True, nogil=True, fastmath=True)
 def probe_normals(points: np.ndarray, count: int, radius_m: float) -> np.ndarray:
     """Normals at the leading `count` points. Each is as long as its surroundings are flat: 0 on a lone LiDAR ring."""
-    xs, ys, zs = points[:, 0].copy(), points[:, 1].copy(), points[:, 2].copy()
+    xyz = by_axis(points)
+    xs, ys, zs = xyz[0], xyz[1], xyz[2]
     normals, reach = np.zeros((min(count, len(points)), 3), np.float32), np.float32(radius_m * radius_m)
     for p in range(len(normals)):
         n = sx = sy = sz = xx = xy = xz = yy = yz = zz = np.float32(0)
@@ -45,7 +46,7 @@ def misfit(
     """From 0, if the target has points on the source's surface everywhere, to 1, if they are well off it or absent."""
     placed = move_into(np.empty_like(source), T_target_source, source, 1.0)
     turned = move_into(np.empty_like(source), T_target_source, normals, 0.0)
-    found, distances = nearest_within(placed, target, radius_m)
+    found, distances = nearest_rows(placed, by_axis(target))
     total = 0.0
     for i, j in enumerate(found):
         off = flatness = 0.0
@@ -53,7 +54,7 @@ def misfit(
             off += (placed[i, axis] - target[j, axis]) * turned[i, axis]
             flatness += turned[i, axis] ** 2
         across = 3 * abs(off) + (1 - math.sqrt(flatness)) * distances[i]
-        total += 1.0 if j < 0 else min(across / radius_m, 1.0)
+        total += 1.0 if distances[i] > radius_m else min(across / radius_m, 1.0)
     return total / len(source)
 
 
@@ -65,16 +66,16 @@ def aligned(
 
     A weak point-to-point term holds what the planes leave free.
     """
-    grid, T = point_grid(target, radius_m), T_target_source.copy()
+    xyz, T = by_axis(target), T_target_source.copy()
     placed, turned, system = np.empty_like(source), np.empty_like(source), np.empty((4, 5))
     reach_m = radius_m
     for _ in range(_STEPS):
         move_into(placed, T, source, 1.0)
         move_into(turned, T, normals, 0.0)
-        found, distances = search_grid(grid, placed, radius_m)
+        found, distances = nearest_rows(placed, xyz)
         system[:] = 0.0
         for i, j in enumerate(found):
-            if j < 0:
+            if distances[i] > radius_m:
                 continue
             x, y = placed[i, 0], placed[i, 1]
             dx, dy, dz = target[j, 0] - x, target[j, 1] - y, target[j, 2] - placed[i, 2]

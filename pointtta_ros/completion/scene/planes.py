@@ -10,7 +10,7 @@ from pointtta_ros.geometry.ground import plane_votes
 from pointtta_ros.geometry.sampling import unit
 
 Z = np.array([0.0, 0.0, 1.0])
-_DRAWS = np.random.default_rng(0).random((3, 384))  # fixed, so that a scan always gives the same planes
+_DRAWS = np.random.default_rng(0).random((3, 256))  # fixed, so that a scan always gives the same planes
 _MAX_TILT_COS = math.cos(math.radians(20))
 
 
