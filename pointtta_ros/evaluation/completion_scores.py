@@ -74,7 +74,7 @@ class CompletionScorer(Scorer):
         if objects and not self.has_truth:
             row |= self._held_out(frame, objects, step.arrival.index)
         if objects and frame.viewpoint is not None:
-            row["free_space_share"] = _free_space_share(objects, frame)
+            row["free_space_share"] = _free_space_share(objects, frame.cloud.points, frame.viewpoint)
         if self.source.is_sequence:
             centres = {each.id: each.T_scan_object[:3, 3] for each in objects}
             row["jitter_mm"] = 1000 * self.jitter.add(step.stamp_ns / 1e9, centres, frame.T_world_cloud)
@@ -89,8 +89,8 @@ class CompletionScorer(Scorer):
         return replace(view, layers=[*view.layers, *layers], focus=layers[0].vertices if sized else view.focus)
 
     def summary(self) -> dict[str, Any]:
-        names = ("objects", "chamfer_mm", "scan_chamfer_mm", "accuracy_mm", "completeness_mm")
-        names += ("held_out_mm", "scan_held_out_mm", "free_space_share", "jitter_mm")
+        names = ["objects", "chamfer_mm", "scan_chamfer_mm", "accuracy_mm", "completeness_mm"]
+        names += ["held_out_mm", "scan_held_out_mm", "free_space_share", "jitter_mm"]
         means = {name: mean(self.column(name)) for name in names if len(self.column(name))}
         return (_box_summary(self._box_rows) if self._box_rows else {}) | means
 
@@ -219,7 +219,7 @@ def _score_surface(objects: list["CompletedObject"], surface: np.ndarray) -> dic
     return row
 
 
-def _free_space_share(objects: list["CompletedObject"], frame: "CompletionFrame") -> float:
+def _free_space_share(objects: list["CompletedObject"], scan: np.ndarray, eye: np.ndarray) -> float:
     samples = [(points := each.points[each.inferred])[thinning(len(points), CHECKED_POINTS)] for each in objects]
     tolerances_m = np.repeat([FREE_SPACE_TOLERANCE * each.box[3:6].max() for each in objects], list(map(len, samples)))
-    return float(in_free_space(np.concatenate(samples), frame.cloud.points, frame.viewpoint, tolerances_m).mean())
+    return float(in_free_space(np.concatenate(samples), scan, eye, tolerances_m).mean())

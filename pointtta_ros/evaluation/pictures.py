@@ -72,7 +72,7 @@ def _draw(axes: Axes, panel: Panel) -> None:
             axes.add_collection(LineCollection(lines, colors=[layer.colour], linewidths=0.5, alpha=0.7, zorder=3))
     if triangles:
         rows = _far_first(np.vstack(triangles), [2, 5, 8])
-        corners = rows[:, :9].reshape(-1, 3, 3)[..., :2]
+        corners = list(rows[:, :9].reshape(-1, 3, 3)[..., :2])
         axes.add_collection(PolyCollection(corners, facecolors=rows[:, 9:], linewidths=0, antialiaseds=False))
     if dots:
         rows = _far_first(np.vstack(dots), [2])

@@ -77,7 +77,7 @@ def _curves(table: Table, compared: Sequence[str]) -> go.Figure:
         name
         for name in table.columns
         if name not in (*_NOT_CURVES, table.plot_against, *compared)
-        if any(is_number(value := row.get(name)) and np.isfinite(value) for row in table.rows)
+        if any(is_number(value := row.get(name, np.nan)) and np.isfinite(value) for row in table.rows)
     ]
     groups: dict[str, list[dict[str, Any]]] = {}
     for row in table.rows:

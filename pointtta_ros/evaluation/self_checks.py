@@ -1,6 +1,6 @@
 """Scores that need no truth."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -29,9 +29,9 @@ class Jitter:
     """How far things stray from steady motion: each place against the line between the one before and the one after."""
 
     def __init__(self) -> None:
-        self._recent: list[tuple[float, Mapping[Hashable, np.ndarray]]] = []
+        self._recent: list[tuple[float, Mapping[int, np.ndarray]]] = []
 
-    def add(self, time_s: float, places: Mapping[Hashable, np.ndarray], T_world_cloud: np.ndarray | None) -> float:
+    def add(self, time_s: float, places: Mapping[int, np.ndarray], T_world_cloud: np.ndarray | None) -> float:
         """The median over the things seen in the last three frames, in metres; NaN if there are none."""
         if T_world_cloud is not None:
             places = {key: transformed(T_world_cloud, points) for key, points in places.items()}

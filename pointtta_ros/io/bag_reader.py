@@ -162,7 +162,7 @@ def _open(file: Path, stack: contextlib.ExitStack) -> Part:
     from rosbags import rosbag1, rosbag2
 
     is_ros2 = file.suffix.lower() == ".db3"
-    reader = stack.enter_context(rosbag2.Reader(file) if is_ros2 else rosbag1.Reader(file))
+    reader: Any = stack.enter_context(rosbag2.Reader(file) if is_ros2 else rosbag1.Reader(file))
     topics: dict[str, Topic] = {}
     for each in reader.connections:
         definition = each.msgdef.data if each.msgdef.format.name == "MSG" else ""

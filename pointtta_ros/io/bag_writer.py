@@ -4,13 +4,13 @@ import contextlib
 import functools
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 from pointtta_ros.io.bag_reader import BAG_SUFFIXES
 from pointtta_ros.io.files import suffix_of
 from pointtta_ros.io.messages import Outgoing, RosbagsBuilder, typestore
 
-ROSBAG2_VERSION = 8  # the last whose metadata Humble reads
+ROSBAG2_VERSION: Final = 8  # the last whose metadata Humble reads
 
 
 class BagWriter(contextlib.AbstractContextManager):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -82,7 +83,9 @@ def write_cloud(path: str | os.PathLike, points: np.ndarray, fields: Mapping[str
             )
         else:
             write = _write_pcd if suffix == ".pcd" else _write_ply
-            stored = {name: values.astype(_stored_type(values)) for name, values in columns.items()}
+            stored: dict[str, np.ndarray] = {
+                name: values.astype(_stored_type(values)) for name, values in columns.items()
+            }
             write(partial, points.astype(np.float32 if near_origin else np.float64), stored)
 
 
@@ -138,13 +141,15 @@ def _read_pcd(path: Path) -> CloudFile:
     with path.open("rb") as file:
         file.seek(end.end())
         if entries["data"] == "ascii":
-            width = len(header.build_dtype())
+            names = header.build_dtype().names or ()
+            width = len(names)
             values = np.loadtxt(io.TextIOWrapper(file, "utf-8"), ndmin=2) if header.points else np.empty((0, width))
             if values.shape[1] != width:
                 raise InputError(f"its rows hold {values.shape[1]} numbers, and its header names {width}")
-            records = np.rec.fromarrays(values.T, names=header.build_dtype().names)
+            records = np.ascontiguousarray(values).view([(name, float) for name in names])[:, 0]
         else:
-            records = PointCloud.from_fileobj(io.BytesIO(header.compose_header().encode() + file.read())).pc_data
+            tidy: Any = io.BytesIO(header.compose_header().encode() + file.read())
+            records = PointCloud.from_fileobj(tidy).pc_data
     if len(records) != header.points:
         raise InputError(f"it holds {len(records):,} points, and its header says {header.points:,}")
     viewpoint = np.array(header.viewpoint[:3])

@@ -11,7 +11,7 @@ from pathlib import Path
 from pointtta_ros.errors import InputError
 
 LIMITS = {
-    "points": 50_000_000,
+    "points": 20_000_000,
     "faces": 20_000_000,
     "voxels": 1_500_000_000,
     "bytes": 4_000_000_000,

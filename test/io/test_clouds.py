@@ -115,7 +115,7 @@ BAD = {
     "short.pcd": (PCD[: PCD.rindex("\n", 0, -1) + 1], "39 points, and its header says 40"),
     "short binary.pcd": (pcd_header(data="binary").encode() + bytes(120), "10 points"),
     "word.pcd": (PCD + "1 a 2\n", "damaged"),
-    "huge.pcd": (pcd_header(10**9), "limit is 50,000,000"),
+    "huge.pcd": (pcd_header(10**9), "limit is 20,000,000"),
     "no xyz.pcd": (pcd_header(fields="a b c") + XYZ, "no x, y and z"),
     "nan.pcd": (pcd_header(1) + "nan nan nan\n", "none of its 1 points"),
     "none.pcd": (pcd_header(0), "none of its 0 points"),
