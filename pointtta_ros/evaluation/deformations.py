@@ -23,16 +23,19 @@ def waves(rng: np.random.Generator) -> Field:
 
 
 class BrickModel:
-    """The organ as linear elastic bricks, held on one part of its surface."""
+    """The organ as linear elastic bricks, held on one part of its surface, or on the side away from `resting`."""
 
-    def __init__(self, organ: Organ, rng: np.random.Generator, poisson_ratio: float = 0.45) -> None:
+    def __init__(self, organ: Organ, rng: np.random.Generator, resting: np.ndarray | None = None) -> None:
         self._organ = organ
         bricks = np.unique(np.concatenate([organ.inner_points, organ.surface_points]) // BRICK, axis=0).astype(int)
         self._nodes, of_brick = np.unique((bricks[:, None] + CORNERS).reshape(-1, 3), axis=0, return_inverse=True)
         unknowns = (3 * of_brick.reshape(-1, 8, 1) + np.arange(3)).reshape(-1, 24)
-        values = np.tile(_brick_stiffness(poisson_ratio).ravel(), len(bricks))
+        values = np.tile(_brick_stiffness(0.45).ravel(), len(bricks))
         stiffness = sparse.coo_matrix((values, (unknowns.repeat(24, 1).ravel(), np.tile(unknowns, 24).ravel())))
         held = self._reach(rng.integers(len(organ.surface_points))) < rng.uniform(30, 60)
+        if resting is not None:
+            heights = self._nodes @ resting
+            held = heights < np.quantile(heights, rng.uniform(0.08, 0.25))
         self._solver = splu((stiffness + sparse.diags(np.repeat(held * 1e3 + 1e-6, 3))).tocsc(), "MMD_AT_PLUS_A", 0.0)
 
     def pushed(self, rng: np.random.Generator) -> Field:
@@ -41,6 +44,18 @@ class BrickModel:
         for row in rng.integers(len(self._organ.surface_points), size=rng.integers(1, 4)):
             share = np.exp(-0.5 * (self._reach(row) / rng.uniform(10, 30)) ** 2)
             forces += np.outer(share / share.sum(), rng.normal(0, 0.5, 3) - self._organ.surface_normals[row])
+        return self._response(forces)
+
+    def dented(self, toward_camera: np.ndarray, rng: np.random.Generator) -> tuple[Field, np.ndarray]:
+        """Pressed 20-40 mm deep by a blunt tool on the camera's side; also where."""
+        row = rng.choice(np.flatnonzero(self._organ.surface_normals @ toward_camera > 0.7))
+        share = np.exp(-0.5 * (self._reach(row) / rng.uniform(7, 14)) ** 2)
+        field = self._response(np.outer(share, rng.normal(0, 0.2, 3) - toward_camera))
+        tip = self._organ.surface[row, None]
+        gain = rng.uniform(0.02, 0.04) / np.linalg.norm(field(tip))
+        return (lambda points: gain * field(points)), tip[0]
+
+    def _response(self, forces: np.ndarray) -> Field:
         grid = np.zeros((*(self._nodes.max(0) + 1), 3))
         grid[tuple(self._nodes.T)] = self._solver.solve(forces.ravel()).reshape(-1, 3)
 

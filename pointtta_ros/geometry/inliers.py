@@ -41,3 +41,19 @@ def weigh_inliers(
     for patch in range(len(clutter)):
         clutter[patch] = min(max(clutter[patch] / (crowds[patch] + pool), 0.02), 0.95)
     return trust, weights, likelihoods, np.sqrt(squares / total)
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def roughness(distances: np.ndarray, weights: np.ndarray, patches: np.ndarray, crowds: np.ndarray) -> float:
+    """The part of the distances' variance that the points of a patch share."""
+    totals, sums, squares = np.zeros(len(crowds)), np.zeros(len(crowds)), 0.0
+    for n in range(len(distances)):
+        totals[patches[n]] += weights[n]
+        sums[patches[n]] += weights[n] * distances[n]
+        squares += weights[n] * distances[n] ** 2
+    within, total, free = squares, 1e-9, 0.0
+    for patch in range(len(crowds)):
+        if totals[patch] > 0:
+            within -= sums[patch] ** 2 / totals[patch]
+            total, free = total + totals[patch], free + totals[patch] * (1 - 1 / crowds[patch])
+    return max(0.0, squares / total - within / free) if free > 8 else 0.0

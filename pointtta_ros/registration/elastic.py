@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from pointtta_ros.geometry.distance_field import f32
-from pointtta_ros.geometry.inliers import weigh_inliers
+from pointtta_ros.geometry.inliers import roughness, weigh_inliers
 from pointtta_ros.geometry.surface_rows import BIAS_DEGREES, POSE_COLUMNS, move_pose, surface_rows
 from pointtta_ros.registration.modes import GRID_CELL
 from pointtta_ros.registration.organ import Organ
@@ -20,10 +20,13 @@ from pointtta_ros.registration.scan import Scan
 
 # Deviations of a camera's range, as shares of it: one for the frame, then by degree across the image.
 DEPTH_BIAS = np.take((0.012, 0.005, 0.0025, 0.001), BIAS_DEGREES)
+BIAS_RANGE = 250.0  # a camera that is made to work from further away is taken to be no worse
 STEP_DEVIATIONS = (0.3, 0.3, 0.3, 30.0, 30.0, 30.0)  # a weak prior on each step of the pose
 LEAST_NOISE, LEAST_MISFIT = 0.15, 0.1
-LEAST_BEND, WAKING_BEND, MOST_BEND = 0.05, 0.7, 16.0
-RIGID_EVIDENCE = 4.0  # the nats that deformation must earn to be kept
+WAKING_BEND, USUAL_BEND, MOST_BEND = 1.0, 6.0, 16.0
+USUAL_WEIGHT = 1.5  # how many well-seen modes the usual bend counts for
+ROUGHNESS_WEIGHT = 4.0  # the error that patches visibly share is the part of it that the modes did not absorb
+RIGID_EVIDENCE = 3.0  # the nats by which a rigid organ must win
 
 
 class Spoilage(NamedTuple):
@@ -81,7 +84,10 @@ class _Solver:
         self.crowds = np.bincount(self.patches).astype(f32)
         self.crowd, self.clutter = self.crowds[self.patches], np.full(len(self.crowds), 0.1, f32)
         self.T, self.noise, self.bend, self.bias_size = start.T.copy(), start.noise, start.bend, start.bias_size
-        self.first_mode = POSE_COLUMNS + (0 if scan.viewpoint is None else len(DEPTH_BIAS))
+        self.depth_bias = DEPTH_BIAS[:0]
+        if scan.viewpoint is not None:
+            self.depth_bias = DEPTH_BIAS * BIAS_RANGE / max(BIAS_RANGE, math.hypot(*scan.viewpoint))
+        self.first_mode = POSE_COLUMNS + len(self.depth_bias)
         self.values = np.zeros(self.first_mode + (stage.modes if start.bend else 0))  # the pose's stay zero
         for part, known in [(self.bias, start.bias), (self.weights, start.weights)]:
             part[: len(known)] = known[: len(part)]
@@ -123,14 +129,18 @@ class _Solver:
         )
         self.noise = max(LEAST_NOISE, noise)
         # Misfit is shared by a patch's points, so more of them do not average it away.
-        shared = f32((misfit * self.bend) ** 2 + LEAST_MISFIT**2)
+        shared = f32(
+            (misfit * self.bend) ** 2
+            + LEAST_MISFIT**2
+            + ROUGHNESS_WEIGHT * roughness(distances, weights, self.patches, self.crowds)
+        )
         return trust, np.sqrt(weights / (f32(width**2) + shared * self.crowd)), likelihoods
 
     def _prior(self) -> np.ndarray:
         """Each unknown's deviation. Steps are solved in these units, where the prior is the unit Gaussian."""
         prior = np.full(len(self.values), self.bend)
         prior[:6], prior[6] = STEP_DEVIATIONS, 0.3 if self.scan.free_scale else 1e-14
-        prior[POSE_COLUMNS : self.first_mode] = self.bias_size * DEPTH_BIAS[: self.first_mode - POSE_COLUMNS]
+        prior[POSE_COLUMNS : self.first_mode] = self.bias_size * self.depth_bias
         return prior
 
     def _step_pose(self, residuals: np.ndarray, roots: np.ndarray) -> None:
@@ -151,7 +161,7 @@ class _Solver:
         if may_settle and self.bend:
             # The modes come last, so the leading block is the rigid fit and the tail is the evidence against it.
             evidence = scores[first:] @ scores[first:] / 2 + np.log(whiten.diagonal()[first:]).sum()
-            if evidence < RIGID_EVIDENCE:
+            if evidence < -RIGID_EVIDENCE:
                 whiten, scores, prior, self.bend = whiten[:first, :first], scores[:first], prior[:first], 0.0
                 self.rows = np.empty((len(self.points), first), f32)
         unknowns = found = scores @ whiten
@@ -167,12 +177,12 @@ class _Solver:
 
     def _rescale_priors(self, found: np.ndarray, learnt: np.ndarray) -> None:
         """MacKay's update: each group's prior takes the size that the scan found the visible part of it to have."""
-
-        def growth(group: slice, inertia: float) -> float:
-            return math.sqrt((found[group] @ found[group] + inertia) / (max(learnt[group].sum(), 0) + inertia))
-
+        modes, biases = slice(self.first_mode, None), slice(POSE_COLUMNS, self.first_mode)
         if self.bend:
-            self.bend = min(max(self.bend * growth(slice(self.first_mode, None), 2.0), LEAST_BEND), MOST_BEND)
+            # A scan too small to show bending leaves the usual bend, not none.
+            squares = self.bend**2 * (found[modes] @ found[modes]) + USUAL_WEIGHT * USUAL_BEND**2
+            self.bend = min(math.sqrt(squares / (max(learnt[modes].sum(), 0) + USUAL_WEIGHT)), MOST_BEND)
+        growth = math.sqrt((found[biases] @ found[biases] + 0.01) / (max(learnt[biases].sum(), 0) + 0.01))
         # Bias and bending look alike, so a bent organ is never taken as proof of a perfect sensor.
         least = max(0.003, 0.8 * min(1.0, self.bend / 2))
-        self.bias_size = min(max(self.bias_size * growth(slice(POSE_COLUMNS, self.first_mode), 0.01), least), 2.0)
+        self.bias_size = min(max(self.bias_size * growth, least), 2.0)

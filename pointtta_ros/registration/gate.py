@@ -13,8 +13,8 @@ from pointtta_ros.registration.settings import RegistrationSettings
 
 LEAST_POINTS = 50
 LEAST_RADIUS, MOST_RADIUS = 12.0, 250.0
-LEAST_INLIER_SHARE = 0.4
-MOST_NOISE, MOST_BEND = 4.5, 15.5
+LEAST_INLIER_SHARE = 0.28
+MOST_NOISE = 5.0
 MOST_HIDDEN_SHARE, HIDDEN_DEPTH = 0.15, 10.0
 LEAST_RELIEF = 1.1
 CHECKED_POINTS = 256
@@ -42,7 +42,7 @@ def unusable(scan: Scan, organ: Organ) -> str:
             "(check cloud_units), and keep only the organ by a label or a region"
         )
     if scan.radius < LEAST_RADIUS:
-        return f"too_small: half of the scan lies within {across_m * 1000:.2g} mm; show more of the organ, or check its units"
+        return f"too_small: half of the scan lies within {across_m * 1000:.2g} mm; show more, or check its units"
     return too_few(len(scan.points))
 
 
@@ -50,11 +50,8 @@ def too_few(count: int) -> str:
     return f"too_few_points: {count} usable points, and {LEAST_POINTS} are needed" if count < LEAST_POINTS else ""
 
 
-def judged(
-    organ: Organ, scan: Scan, estimate: Estimate, margin: float, source: str, settings: RegistrationSettings
-) -> Verdict:
-    posterior = Posterior(organ, estimate, scan.T_scan_centred)
-    reason = _mismatch(organ, scan, estimate) or _doubt(scan, posterior, margin, settings)
+def judged(scan: Scan, posterior: Posterior, margin: float, source: str, settings: RegistrationSettings) -> Verdict:
+    reason = _mismatch(posterior.organ, scan, posterior.estimate) or _doubt(scan, posterior, margin, settings)
     viewpoint = None if scan.viewpoint is None else transformed(scan.T_scan_centred, scan.viewpoint)
     return Verdict(posterior, source, margin, reason, viewpoint)
 
@@ -65,8 +62,6 @@ def _mismatch(organ: Organ, scan: Scan, estimate: Estimate) -> str:
         return f"no_match: only {share:.0%} of the scan lies on the organ"
     if estimate.noise > MOST_NOISE:
         return f"no_match: the scan scatters by {estimate.noise * unit_mm:.1f} mm about the organ's surface"
-    if estimate.bend > MOST_BEND:
-        return f"no_match: the organ would have to bend by over {MOST_BEND * unit_mm:.0f} mm"
     if (hidden := hidden_share(organ, scan, estimate)) > MOST_HIDDEN_SHARE:
         return f"free_space: the organ would hide {hidden:.0%} of what the camera saw"
     return ""

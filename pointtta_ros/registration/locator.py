@@ -13,15 +13,15 @@ from pointtta_ros.errors import InputError
 from pointtta_ros.geometry.transforms import transformed
 from pointtta_ros.registration.contest import DIFFERENT, Contest
 from pointtta_ros.registration.elastic import Stage, refined
-from pointtta_ros.registration.gate import Verdict, judged, too_uncertain
+from pointtta_ros.registration.gate import LEAST_POINTS, Verdict, judged, too_uncertain
 from pointtta_ros.registration.organ import Organ
-from pointtta_ros.registration.posterior import centred_pose
+from pointtta_ros.registration.posterior import Posterior, centred_pose
 from pointtta_ros.registration.scan import Scan
 from pointtta_ros.registration.search import PoseSearch
 from pointtta_ros.registration.settings import RegistrationSettings
 
 if TYPE_CHECKING:
-    from pointtta_ros.registration.learned import LearnedMatcher
+    from pointtta_ros.registration.learned import LearnedMatcher, Proposals
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +29,7 @@ FINAL = Stage(576, 64, (3.0, 2.0, 1.0, 0.0))
 RIGID_POLISH = Stage(3072, 0, (0.0, 0.0))
 SURE_MARGIN = 2.0
 RETRIES = 2
+BLIND_GAINS = (0.15, 0.5)  # the score that dropping the viewpoint must gain, for an accepted and a refused pose
 
 
 class Locator:
@@ -45,29 +46,18 @@ class Locator:
         if settings.method == "learned":
             return self._by_matcher(scan, settings, hints)
         contest = self._searched(scan, hints)
-        if contest.margin < SURE_MARGIN:
-            for attempt in range(1, 1 + RETRIES):
-                contest.enter(*self.search(contest.scan, attempt), "search")
-        verdict = self._judged(contest, settings)
-        if verdict.margin >= SURE_MARGIN and verdict.code in ("", "uncertain"):
+        verdict = self._judged(contest, settings) if contest.margin >= SURE_MARGIN else None
+        if verdict and verdict.code in ("", "uncertain"):
             return verdict
-        if scan.viewpoint is not None:
-            # A cloud that is not in its sensor's frame has its viewpoint in the wrong place.
-            blind = self._searched(replace(scan, viewpoint=None), hints)
-            if blind.margin >= SURE_MARGIN and blind.best.score > contest.best.score + 0.1:
-                found = self._judged(blind, settings)
-                if not found.reason:
-                    return found
-        if may_learn and (matcher := self._matcher):
-            before = contest.best
-            self._offer(contest, self._proposed(matcher, scan), "learned")
-            # The matcher's poses must win clearly, so that it never makes the search's answer worse.
-            if contest.best is before or contest.margin >= settings.min_margin:
-                verdict = self._judged(contest, settings)
-            else:
-                verdict = judged(self.organ, contest.scan, verdict.posterior.estimate, 0.0, verdict.source, settings)
-            if not verdict.reason:
-                matcher.commit()
+        self._search_again(contest)
+        if matcher := self._matcher if may_learn and contest.margin < SURE_MARGIN else None:
+            self._ask(matcher, contest)
+        contest.retry()
+        verdict = self._judged(contest, settings)
+        if scan.viewpoint is not None and (verdict.reason or verdict.margin < SURE_MARGIN):
+            verdict = self._without_viewpoint(contest, settings, hints) or verdict
+        if matcher and not verdict.reason:
+            matcher.commit()
         return verdict
 
     def reset(self) -> None:
@@ -104,6 +94,33 @@ class Locator:
         self._offer(contest, hints, "hint")
         return contest
 
+    def _search_again(self, contest: Contest) -> None:
+        for attempt in range(1, 1 + RETRIES):
+            contest.enter(*self.search(contest.scan, attempt), "search")
+
+    def _ask(self, matcher: "LearnedMatcher", contest: Contest) -> None:
+        """Enters the matcher's poses, and those of a search among the points that it takes for organ."""
+        scan, proposals = contest.scan, _proposed(matcher, contest.scan)
+        self._offer(contest, proposals.poses, "learned")
+        likely = proposals.inlier_weights > 0.5
+        if LEAST_POINTS <= likely.sum() < 0.9 * len(likely):
+            poses, _ = self.search(replace(scan, points=scan.points[likely]))
+            contest.enter(*self.search.polished(scan, poses), "learned")
+
+    def _without_viewpoint(
+        self, contest: Contest, settings: RegistrationSettings, hints: Sequence[np.ndarray]
+    ) -> Verdict | None:
+        """The verdict with the viewpoint set aside, if that fits far better: the cloud was not in its sensor's frame."""
+        blind = self._searched(replace(contest.scan, viewpoint=None), hints)
+        if blind.best.score < contest.best.score:
+            return None
+        if blind.margin < SURE_MARGIN:
+            self._search_again(blind)
+        blind.retry()
+        verdict = self._judged(blind, settings)
+        gain = blind.best.score - contest.best.score
+        return verdict if gain > BLIND_GAINS[bool(verdict.reason)] else None
+
     def _offer(self, contest: Contest, poses: Sequence[np.ndarray] | np.ndarray, source: str) -> None:
         if len(poses):
             centred = np.stack([centred_pose(self.organ, contest.scan, T) for T in poses])
@@ -113,21 +130,15 @@ class Locator:
         estimate = refined(self.organ, contest.scan, contest.best.estimate, FINAL)
         if not estimate.bend:
             estimate = refined(self.organ, contest.scan, estimate, RIGID_POLISH)
-        return judged(self.organ, contest.scan, estimate, contest.margin, contest.best.source, settings)
-
-    def _proposed(self, matcher: "LearnedMatcher", scan: Scan) -> np.ndarray:
-        viewpoint = None if scan.viewpoint is None else transformed(scan.T_scan_centred, scan.viewpoint)
-        poses = matcher.propose(transformed(scan.T_scan_centred, scan.points), viewpoint).poses
-        return poses[np.isfinite(poses).all(axis=(1, 2))]
+        posterior = Posterior(self.organ, estimate, contest.scan.T_scan_centred, contest.rivalry())
+        return judged(contest.scan, posterior, contest.margin, contest.best.source, settings)
 
     def _by_matcher(self, scan: Scan, settings: RegistrationSettings, hints: Sequence[np.ndarray]) -> Verdict:
         """The matcher's own pose, unrefined. The search only serves the gate, as the witness of its error."""
         assert self._matcher is not None
-        poses, contest = self._proposed(self._matcher, scan), self._searched(scan, hints)
+        poses, contest = _proposed(self._matcher, scan).poses, self._searched(scan, hints)
         self._offer(contest, poses, "learned")
         witness = self._judged(contest, settings)
-        if not len(poses):
-            return replace(witness, reason="no_match: the matcher found no pose")
         posterior = replace(witness.posterior, T_reported=poses[0])
         apart = self.organ.apart(centred_pose(self.organ, scan, poses[0]), posterior.estimate.T)
         reason = witness.reason or too_uncertain(posterior, settings)
@@ -136,3 +147,8 @@ class Locator:
         if not reason:
             self._matcher.commit()
         return replace(witness, posterior=posterior, source="learned", reason=reason)
+
+
+def _proposed(matcher: "LearnedMatcher", scan: Scan) -> "Proposals":
+    viewpoint = None if scan.viewpoint is None else transformed(scan.T_scan_centred, scan.viewpoint)
+    return matcher.propose(transformed(scan.T_scan_centred, scan.points), viewpoint)

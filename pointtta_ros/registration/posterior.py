@@ -14,8 +14,8 @@ from pointtta_ros.registration.organ import Organ
 from pointtta_ros.registration.scan import Scan
 
 # Chosen on simulated scans, so that expected errors match true ones; `pointtta eval elastic` checks them.
-INFLATION = 1.45
-UNMODELLED = 0.25  # of the deformation's RMS: what lies outside the modes
+INFLATION = 1.7
+UNMODELLED = 0.35  # of the deformation's RMS: what lies outside the modes
 LEAST_ERROR = 0.06
 LEAST_VOLUME_RATIO = 0.25  # how far any part of the organ may be squeezed
 CHUNK = 4096
@@ -26,6 +26,7 @@ class Posterior:
     organ: Organ
     estimate: Estimate
     T_scan_centred: np.ndarray
+    rivalry: float = 0.0  # the mean distance to other poses, by their chance of being the right one
     T_reported: np.ndarray | None = None  # a rigid pose to be judged in place of the estimate's own
 
     @cached_property
@@ -100,7 +101,7 @@ class Posterior:
         moves = self._pose_motions(points).reshape(-1, POSE_COLUMNS).astype(np.float32) @ spread[:, :POSE_COLUMNS].T
         moves -= modes @ spread[:, len(spread) - len(weights) :].T
         variances = INFLATION**2 * np.einsum("ij,ij->i", moves, moves).reshape(-1, 3).sum(1)
-        variances += (UNMODELLED * self.estimate.bend) ** 2 + LEAST_ERROR**2
+        variances += (UNMODELLED * self.estimate.bend) ** 2 + LEAST_ERROR**2 + self.rivalry**2
         missed = (modes @ weights).reshape(-1, 3)
         if self.T_reported is not None:
             T_own_reported = self.estimate.T @ np.linalg.solve(self.T_scan_centred, self.T_reported)

@@ -158,7 +158,7 @@ class Registrar:
             else:
                 estimate = refined(self.organ, scan, start, *(DEFORM if known.estimate.bend else DEFORM[1:]))
             if estimate.fits_like(known.estimate):
-                return Posterior(self.organ, estimate, scan.T_scan_centred)
+                return Posterior(self.organ, estimate, scan.T_scan_centred, known.rivalry)
         pose = self._locator.search.polished(scan, centred_pose(self.organ, scan, T_scan_model)[None])[0][0]
         return Posterior(
             self.organ, refined(self.organ, scan, Estimate(pose), TRIAL, FINAL, *DEFORM), scan.T_scan_centred

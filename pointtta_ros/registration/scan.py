@@ -11,6 +11,8 @@ from pointtta_ros.geometry.voxels import shuffled_rows, usable_points, voxelise
 
 VOXEL = 2.5
 PATCH_CELL = 10.0
+LEAST_IMAGE = 35.0  # depth bias varies no faster across a small scan than across one of this spread
+FARTHEST_VIEWPOINT = 2000.0  # no camera resolves an organ from there: it is the origin of some other frame
 MOST_GIVEN, MOST_READ, MOST_AVERAGED, MOST_POINTS = 50_000_000, 50_000, 12_000, 3072
 FREE_SCALE_RADIUS = 50.0  # the median distance from its middle that a scan of unknown scale is given
 
@@ -37,6 +39,7 @@ class Scan:
         T = np.diag([unit_m, unit_m, unit_m, 1.0])
         T[:3, 3] = origin + centre * unit_m
         eye = None if viewpoint is None else (viewpoint - T[:3, 3]) / unit_m
+        eye = None if eye is None or np.linalg.norm(eye) > FARTHEST_VIEWPOINT else eye
         return cls(voxels[order] - centre, eye, T, free_scale)
 
     def scaled(self, factor: float) -> "Scan":
@@ -61,7 +64,8 @@ class Scan:
             return np.zeros((3, 3), np.float32)
         rays = unit(self.points[:256] - self.viewpoint)
         variances, axes = np.linalg.eigh(rays.T @ rays / len(rays))
-        return np.vstack([self.viewpoint, axes.T[:2] / np.sqrt(variances[:2, None].clip(1e-9))]).astype(np.float32)
+        spreads = np.sqrt(variances[:2, None].clip((LEAST_IMAGE / (np.linalg.norm(self.viewpoint) + LEAST_IMAGE)) ** 2))
+        return np.vstack([self.viewpoint, axes.T[:2] / spreads]).astype(np.float32)
 
 
 def selected(points: np.ndarray, labels: np.ndarray | None, label: int, region: tuple[float, ...]) -> np.ndarray:

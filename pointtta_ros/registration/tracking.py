@@ -10,6 +10,7 @@ from pointtta_ros.registration.contest import DIFFERENT
 from pointtta_ros.registration.elastic import Stage, refined
 from pointtta_ros.registration.gate import LEAST_INLIER_SHARE, Verdict, judged, unusable
 from pointtta_ros.registration.locator import Locator
+from pointtta_ros.registration.posterior import Posterior
 from pointtta_ros.registration.scan import Scan
 from pointtta_ros.registration.settings import RegistrationSettings
 from pointtta_ros.registration.sweep import Sweep
@@ -106,7 +107,8 @@ class Tracker:
         surprise = np.linalg.norm(transformed(estimate.T - start.T, seen), axis=1).mean()
         if not (surprise < MOST_SURPRISE and estimate.fits_like(before)):
             return None
-        return replace(judged(self._organ, scan, estimate, np.inf, source, settings), margin=self._last.margin)
+        posterior = Posterior(self._organ, estimate, scan.T_scan_centred)
+        return replace(judged(scan, posterior, np.inf, source, settings), margin=self._last.margin)
 
     def _audited(
         self, followed: Verdict, scan: Scan, hints: Sequence[np.ndarray], settings: RegistrationSettings

@@ -1,0 +1,91 @@
+from functools import cache
+
+import numpy as np
+import pytest
+from helpers.organ_scans import case, error_mm, registrar, specimen
+
+from pointtta_ros import InputError
+from pointtta_ros.evaluation.tracking_runs import SWEEP_HALF_VIEW, followed
+from pointtta_ros.registration import sequences
+from pointtta_ros.registration.sequences import laparoscope_sequence
+
+
+@cache
+def small_views():
+    return list(laparoscope_sequence(specimen(), 70, 1, half_view=SWEEP_HALF_VIEW, clutter=False, events=False))
+
+
+def test_a_sequence_with_a_blackout_and_a_trip_outside(monkeypatch):
+    for name, frames in [("EVENT_PERIOD", 25), ("BLACKOUT_FRAMES", 3), ("OUTSIDE_FRAMES", 5)]:
+        monkeypatch.setattr(sequences, name, frames)
+    run = followed(registrar(), laparoscope_sequence(specimen(), 60))
+    assert run["accepted_share"] > 0.9
+    assert run["worst_mm"] < 15
+    assert run["recovery_frames"] <= 3
+    assert run["false_poses"] == 0
+
+
+def test_a_moving_camera_is_followed_without_lag_or_jitter():
+    run = followed(registrar(), laparoscope_sequence(specimen(), 25, bend_m=0.0, clutter=False, rate_hz=10))
+    assert run["accepted_share"] == 1
+    assert run["worst_mm"] < 0.6
+
+
+def test_it_searches_after_a_gap_a_time_jump_a_reset_and_a_leap():
+    finder, here, there = registrar(), case("view"), case("view", 1)
+    assert [finder.track(here.points, stamp_s).source for stamp_s in (5.0, 5.1, 5.1)] == [
+        "search",
+        "tracked",
+        "tracked",
+    ]
+    assert [finder.track(here.points, stamp_s).source for stamp_s in (9.0, 2.0)] == ["search", "search"]
+    finder.reset()
+    assert finder.track(here.points, 2.1).source == "search"
+    fit = finder.track(there.points, 2.2)
+    assert (fit.source, fit.accepted) == ("search", True)
+    assert error_mm(fit, there) < 0.2
+
+
+def test_register_does_not_disturb_tracking():
+    finder = registrar()
+    finder.track(case("view").points, 0.0)
+    finder.register(case("view", 1).points)
+    assert finder.track(case("view").points, 0.1).source == "tracked"
+
+
+def test_odometry_carries_the_pose_across_a_leap():
+    finder, here, there = registrar(), case("view"), case("view", 1)
+    fits = [finder.track(each.points, 0.0, T_world_scan=np.linalg.inv(each.T_scan_model)) for each in (here, there)]
+    assert fits[1].source == "tracked"
+    assert error_mm(fits[1], there) < 0.2
+
+
+def test_a_rigid_organ_that_starts_to_bend_is_followed():
+    finder, bent = registrar(), case("theatre", 0)
+    organ = bent.organ_share == 1
+    rest = bent.rest[organ] @ bent.T_scan_model[:3, :3].T + bent.T_scan_model[:3, 3]
+    sizes_m = []
+    for share in np.linspace(0, 1, 8):
+        points = rest + share * (bent.points[organ] - rest)
+        sizes_m.append(finder.deform(points, finder.track(points, share)).rms_m)
+    assert sizes_m[0] == 0
+    assert sizes_m[-1] > 0.3 * bent.deformation_rms_m
+
+
+@pytest.mark.parametrize("odometry", [False, True])
+def test_a_sweep_settles_what_no_view_does_alone(odometry):
+    finder, frames = registrar(), small_views()
+    for frame in frames:
+        fit = finder.track(frame.points, frame.stamp_s, T_world_scan=frame.T_world_scan if odometry else None)
+        if fit.accepted:
+            break
+    assert (fit.accepted, fit.source) == (True, "sweep")
+    assert max(error_mm(fit, frame), error_mm(finder.deform(frame.points, fit), frame)) < 20
+    assert not finder.register(frame.points).accepted
+    drape = np.random.default_rng(0).uniform((-0.03, -0.03, 0.05), (0.03, 0.03, 0.051), (900, 3))
+    assert not finder.track(drape, frame.stamp_s + 0.04, T_world_scan=frame.T_world_scan).accepted
+
+
+def test_a_stamp_must_be_a_time():
+    with pytest.raises(InputError, match="stamp_s"):
+        registrar().track(case("view").points, float("nan"))
