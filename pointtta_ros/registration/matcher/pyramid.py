@@ -52,16 +52,17 @@ def build_pyramid(
 
 
 def _normals(points: np.ndarray, near: np.ndarray, facing: np.ndarray | None) -> np.ndarray:
-    around = points[near] - points[:, None]
-    centred = around - around.mean(1, keepdims=True)
+    around = points.take(near, 0) - points[:, None]
+    centred = around - np.einsum("nki->ni", around)[:, None] / near.shape[1]
     normals = np.linalg.eigh(centred.transpose(0, 2, 1) @ centred)[1][:, :, 0]
     if facing is not None:
         return normals * np.tanh(8 * np.einsum("ni,ni->n", normals, facing))[:, None]
     # Guess that the surface is convex, then let neighbours agree. Mirroring a normal across the gap to a
     # neighbour predicts that neighbour's, both along one sheet and between the two sides of a thin lobe.
-    gaps, others = unit(around), normals[near]
-    mirrored = normals[:, None] - 2 * gaps * (gaps @ normals[:, :, None])
-    agreement = np.einsum("nki,nki->nk", mirrored, others) ** 3
+    others = normals.take(near, 0)
+    across = (around @ normals[:, :, None])[..., 0] * np.einsum("nki,nki->nk", around, others)
+    agreement = (others @ normals[:, :, None])[..., 0] - 2 * across / (np.einsum("nki,nki->nk", around, around) + 1e-30)
+    agreement *= agreement * agreement
     agreement /= np.abs(agreement).sum(1, keepdims=True)
     spread = csr_matrix((agreement.ravel(), near.ravel(), np.arange(0, near.size + 1, near.shape[1])), (len(near),) * 2)
     side = np.einsum("ni,ni->n", normals, unit(points - points.mean(0)))
