@@ -54,7 +54,7 @@
     # unknown also finds the scan's scale, as monocular input needs. (metric, unknown)
     scale: "metric"
     # Refuse a pose whose expected error is larger. (0 to 1 m)
-    max_error_m: 0.015
+    max_error_m: 0.018
     # Refuse a pose that beats a different one by less; higher is stricter. (0 to 100)
     min_margin: 1.0
     # Given labels, keep the points with this one; -1 keeps all above zero. (-1 to 4294967296)

@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
 
+os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"  # the type checks that Humble always makes
+
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores
     for library in ("OMP", "NUMBA", "OPENBLAS"):
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")

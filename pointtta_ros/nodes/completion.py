@@ -1,6 +1,7 @@
 """The completion node."""
 
 import sys
+from pathlib import Path
 from typing import Any
 
 from pointtta_ros.errors import InputError
@@ -47,8 +48,8 @@ class CompletionNode(StreamNode):
     def _save(self, stream: Any) -> str:
         if not self.settings.save_path:
             raise InputError("set save_path first")
-        stream.completer.save(self.settings.save_path)
-        return f"saved; load it with weights:={self.settings.save_path}"
+        stream.completer.save(path := Path(self.settings.save_path).expanduser().resolve())
+        return f"saved; load it with weights:={path}"
 
 
 if __name__ == "__main__":

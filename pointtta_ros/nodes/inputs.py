@@ -58,10 +58,8 @@ class Input:
             others = [name for name, types in topics if self.msgtype in types and self._is_foreign(name)]
             return f"{start}: it has no publisher" + (f"; remap to one of {', '.join(others)}" if others else "")
         names = ", ".join(f"{each.node_name} ({each.topic_type})" for each in publishers)
-        if any("CustomMsg" in each.topic_type for each in publishers):
-            return f"{start}: {names} publishes there; set the Livox driver's xfer_format to 0"
         if all(each.topic_type != self.msgtype for each in publishers):
-            return f"{start}: {names} publishes another type"
+            return f"{start}: {names} publishes another type; a Livox driver needs xfer_format 0"
         if self._policies and self._policies[0] == ReliabilityPolicy.BEST_EFFORT:
             return f"{start} from {names}: it has stopped, or large best-effort clouds are lost; see config/fastdds.xml"
         if any(each.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT for each in publishers):

@@ -13,6 +13,7 @@ from pointtta_ros.allocator import keep_freed_memory
 from pointtta_ros.errors import InputError
 
 EXIT_WITHIN_S = 4.0  # ros2 launch escalates after 5
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def completion_node() -> int:
@@ -48,7 +49,7 @@ def _run(module: str, class_name: str) -> int:
             stop.set()
             raise KeyboardInterrupt
 
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in _STOP_SIGNALS:
         signal.signal(number, interrupt)
     try:
         return _spin(getattr(import_module(f"pointtta_ros.nodes.{module}"), class_name), stop)
@@ -57,6 +58,9 @@ def _run(module: str, class_name: str) -> int:
         return 1
     except KeyboardInterrupt:
         return 0
+    finally:
+        for number in _STOP_SIGNALS:  # Python drops its handlers while it exits
+            signal.signal(number, signal.SIG_IGN)
 
 
 def _spin(node_class: Any, stop: threading.Event) -> int:

@@ -75,7 +75,7 @@ class Worker:
             self._node.get_logger().error(traceback.format_exc(), throttle_duration_sec=10.0)
             status = Status(ERROR, "failed", repr(error))
             self._inbox.clear()
-            stream.reset()
+            self._thread.submit(stream.reset)
         if status is not None:
             self._health.counters = self._health.counters | {
                 "processed_frames": self._health.processed.count,

@@ -60,15 +60,14 @@ class Spec:
         return truth
 
     def _text(self, name: str, value: Any) -> str:
+        for choice in self.choices:
+            if choice.lower().replace("-", "_") == str(value).strip().lower().replace("-", "_"):
+                return choice
+        if self.choices:
+            raise InputError(f"{name} must be one of {self.allowed}, not {value!r}")
         if not isinstance(value, str | os.PathLike):
             raise InputError(f"{name} must be text, not {value!r}")
-        text = os.fspath(value)
-        if not self.choices:
-            return text
-        for choice in self.choices:
-            if choice.lower() == text.strip().lower():
-                return choice
-        raise InputError(f"{name} must be one of {self.allowed}, not {text!r}")
+        return os.fspath(value)
 
     def _number(self, name: str, value: Any) -> float:
         if isinstance(value, str):

@@ -9,6 +9,10 @@ from pointtta_ros.settings.base import Settings, setting
 class DeviceSettings(Settings):
     device: str = setting("auto", "Where to compute: auto, cpu, cuda or cuda:N.")
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "device", str(self.device).strip().lower())  # a torch.device will do
+        super().__post_init__()
+
 
 @dataclass(frozen=True)
 class NodeSettings(Settings):

@@ -13,7 +13,6 @@ from pointtta_ros.errors import InputError
 from pointtta_ros.io.messages import Outgoing, frame_id, matrix, tf_message
 from pointtta_ros.io.pointcloud2 import Cloud
 from pointtta_ros.streams.completion_frame import OUTPUTS, CompletionFrame
-from pointtta_ros.streams.recent import Recent
 from pointtta_ros.streams.settings import CompletionStreamSettings
 from pointtta_ros.streams.stream import Stream
 
@@ -30,18 +29,16 @@ class _Context(NamedTuple):
 
 class CompletionStream(Stream[CompletionStreamSettings, CompletionFrame]):
     outputs = OUTPUTS
+    kept_companions = 64  # detections
 
     def __init__(self, settings: CompletionStreamSettings) -> None:
         super().__init__(settings)
         self.completer = Completer(CompletionSettings(**settings.as_dict(CompletionSettings)))
         self.refresh: float | None = None  # objects to put through the network a frame; a live node tunes it
-        self._detections = Recent(64)
         self.side_inputs["detections"] = ("vision_msgs/msg/Detection3DArray", self.on_detections)
 
     def configure(self, settings: CompletionStreamSettings) -> None:
         self.completer.configure(CompletionSettings(**settings.as_dict(CompletionSettings)))
-        if (settings.fixed_frame, settings.cloud_units) != (self.settings.fixed_frame, self.settings.cloud_units):
-            self.reset()
         super().configure(settings)
 
     def warm_up(self) -> None:
@@ -51,7 +48,7 @@ class CompletionStream(Stream[CompletionStreamSettings, CompletionFrame]):
         self.completer.reset()
 
     def on_detections(self, message: Any) -> None:
-        self._detections.add(message)
+        self._companions.add(message)
 
     def on_tf(self, message: Any, static: bool = False) -> None:
         own = re.compile(rf"{re.escape(self.settings.child_frame)}_\d+")
@@ -88,15 +85,15 @@ class CompletionStream(Stream[CompletionStreamSettings, CompletionFrame]):
         for each in () if detections is None else detections.detections:
             source = frame_id(each.header) or frame_id(detections.header) or cloud.frame_id
             T_cloud_boxes.append(self.tf.lookup(cloud.frame_id, source, cloud.stamp_ns) @ matrix(each.bbox.center))
-        T_base_cloud = self._named_frame(self.settings.base_frame, "base_link", cloud)
-        return _Context(self._world(cloud), T_base_cloud, viewpoint, detections, T_cloud_boxes)
+        T_base_cloud = self._named_frame(self.settings.base_frame, "base_link", cloud, insist=True)
+        return _Context(self._world(cloud, patient), T_base_cloud, viewpoint, detections, T_cloud_boxes)
 
     def _detections_for(self, cloud: Cloud, patient: bool) -> Any:
         mode = self.settings.use_detections
         if mode == "never":
             return None
-        detections = self._detections.nearest(cloud.stamp_ns, self.settings.detection_tolerance_s)
-        if detections is None and (mode == "always" or self._detections.nearest(cloud.stamp_ns, DETECTOR_SILENCE_S)):
+        detections = self._companions.nearest(cloud.stamp_ns, self.settings.detection_tolerance_s)
+        if detections is None and (mode == "always" or self._companions.nearest(cloud.stamp_ns, DETECTOR_SILENCE_S)):
             missing = f"no detections are stamped {cloud.stamp_s:.3f} s; see wait_s and detection_tolerance_s"
             if patient or mode == "always":
                 raise InputError(missing)

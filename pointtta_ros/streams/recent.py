@@ -19,10 +19,11 @@ class Recent:
         """The message stamped nearest that time, or None. Of equals the latest wins; a zero stamp fits any time."""
 
         def apart_ns(message: Any) -> int:
-            return abs((stamp_ns(message.header) or time_ns) - time_ns)
+            return abs((stamp_ns(message.header) or time_ns) - time_ns) if time_ns else 0
 
         best = min(reversed(self._messages.copy()), key=apart_ns, default=None)
         return best if best is not None and apart_ns(best) <= within_s * 1e9 else None
 
-    def clear(self) -> None:
-        self._messages.clear()
+    def clear(self, after_ns: int) -> None:
+        kept = [each for each in self._messages.copy() if stamp_ns(each.header) <= after_ns]
+        self._messages = deque(kept, self._messages.maxlen)

@@ -14,7 +14,6 @@ from pointtta_ros.registration.settings import RegistrationSettings
 from pointtta_ros.streams.anatomy import Anatomy
 from pointtta_ros.streams.camera import Camera
 from pointtta_ros.streams.overlay import draw_overlay
-from pointtta_ros.streams.recent import Recent
 from pointtta_ros.streams.registration_frame import OUTPUTS, RegistrationFrame
 from pointtta_ros.streams.settings import RegistrationStreamSettings
 from pointtta_ros.streams.stream import Stream
@@ -30,6 +29,7 @@ class _Context(NamedTuple):
 
 class RegistrationStream(Stream[RegistrationStreamSettings, RegistrationFrame]):
     outputs = OUTPUTS
+    kept_companions = 12  # images
 
     def __init__(self, settings: RegistrationStreamSettings) -> None:
         if not settings.mesh:
@@ -40,18 +40,16 @@ class RegistrationStream(Stream[RegistrationStreamSettings, RegistrationFrame]):
         structures = read_structures(settings.structures, self.registrar.mesh)
         self.anatomy = Anatomy.of(organ.vertices, organ.faces, structures)
         self._hints: list[Any] = []
-        self._images, self._camera_info = Recent(12), None
+        self._camera_info: Any = None
         self.side_inputs = {
             "initial_pose": ("geometry_msgs/msg/PoseWithCovarianceStamped", self.on_initial_pose),
-            "image": ("sensor_msgs/msg/Image", self._images.add),
+            "image": ("sensor_msgs/msg/Image", self._companions.add),
             "camera_info": ("sensor_msgs/msg/CameraInfo", self.on_camera_info),
         }
 
     def configure(self, settings: RegistrationStreamSettings) -> None:
         old, new = (each.as_dict(RegistrationSettings) for each in (self.settings, settings))
         self.registrar.update(**{name: value for name, value in new.items() if value != old[name]})
-        if (settings.fixed_frame, settings.cloud_units) != (self.settings.fixed_frame, self.settings.cloud_units):
-            self.reset()
         super().configure(settings)
 
     def warm_up(self) -> None:
@@ -102,7 +100,7 @@ class RegistrationStream(Stream[RegistrationStreamSettings, RegistrationFrame]):
     def _context(self, cloud: Cloud, patient: bool) -> _Context:
         T_parent_cloud = self.tf.lookup(self.settings.parent_frame or cloud.frame_id, cloud.frame_id, cloud.stamp_ns)
         viewpoint = self._viewpoint(cloud) if self.settings.use_viewpoint else None
-        return _Context(self._world(cloud), T_parent_cloud, viewpoint)
+        return _Context(self._world(cloud, patient), T_parent_cloud, viewpoint)
 
     def _labels(self, cloud: Cloud) -> np.ndarray | None:
         name = self.settings.label_field
@@ -123,7 +121,7 @@ class RegistrationStream(Stream[RegistrationStreamSettings, RegistrationFrame]):
 
     def _overlay(self, frame: RegistrationFrame) -> list[Outgoing]:
         cloud, info = frame.cloud, self._camera_info
-        image = self._images.nearest(cloud.stamp_ns, IMAGE_TOLERANCE_S)
+        image = self._companions.nearest(cloud.stamp_ns, IMAGE_TOLERANCE_S)
         if image is None and info is None:
             return []
         if image is None:

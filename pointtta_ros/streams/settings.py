@@ -1,8 +1,10 @@
 """Each job's settings, with those that tie it to topics, frames and time."""
 
+import re
 from dataclasses import dataclass
 
 from pointtta_ros.completion.settings import CompletionSettings
+from pointtta_ros.errors import InputError
 from pointtta_ros.io.units import METRES_PER
 from pointtta_ros.registration.settings import RegistrationSettings
 from pointtta_ros.settings import NodeSettings, Settings, setting
@@ -54,6 +56,10 @@ class CompletionStreamSettings(StreamSettings, CompletionSettings):
     publish_tf: bool = setting(False, "Publish a TF frame for each object.", live=True)
     child_frame: str = setting("object", "Object frames are named this, then _ and the id.", live=True)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_child_frame(self.child_frame)
+
 
 @dataclass(frozen=True)
 class RegistrationStreamSettings(StreamSettings, RegistrationSettings):
@@ -67,6 +73,10 @@ class RegistrationStreamSettings(StreamSettings, RegistrationSettings):
     child_frame: str = setting("liver", "The organ's TF frame. Structures get this, then _ and their name.", live=True)
     parent_frame: str = setting("", "The frame of all outputs. Empty: the cloud's.", live=True)
     image_rectified: bool = setting(True, "The overlay's image is rectified. If not, distortion is applied.", live=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_child_frame(self.child_frame)
 
 
 @dataclass(frozen=True)
@@ -85,3 +95,8 @@ class CompletionNodeSettings(NodeSettings, CompletionStreamSettings):
 @dataclass(frozen=True)
 class RegistrationNodeSettings(NodeSettings, RegistrationStreamSettings):
     pass
+
+
+def _check_child_frame(name: str) -> None:
+    if not re.fullmatch(r"[^/\s]\S*", name):
+        raise InputError(f"child_frame must be a TF frame name, with no space and no leading slash, not {name!r}")

@@ -14,6 +14,7 @@ from pointtta_ros.io.messages import Outgoing
 from pointtta_ros.io.pointcloud2 import Cloud, decode
 from pointtta_ros.io.tf_tree import MissingTransform, TfTree
 from pointtta_ros.io.units import METRES_PER
+from pointtta_ros.streams.recent import Recent
 from pointtta_ros.streams.settings import StreamSettings
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ class Stream(ABC, Generic[AnyStreamSettings, Frame]):
     """Topics, bags and files all call `process`. Only TF and `side_inputs` may arrive on another thread."""
 
     outputs: Mapping[str, str]  # topic: message type
+    kept_companions: int  # messages of the topic that is matched to clouds by stamp
 
     def __init__(self, settings: AnyStreamSettings) -> None:
         self.settings = settings
@@ -37,6 +39,7 @@ class Stream(ABC, Generic[AnyStreamSettings, Frame]):
         self.side_inputs: dict[str, tuple[str, Callable[[Any], None]]] = {}  # topic: message type, callback
         self.warnings: dict[str, str] = {}  # about the latest cloud, by kind
         self.time_jumps = 0
+        self._companions = Recent(self.kept_companions)
         self._logged: set[str] = set()
         self._last_stamp_ns = 0
         self._last_tf_stamp_ns = 0
@@ -62,6 +65,8 @@ class Stream(ABC, Generic[AnyStreamSettings, Frame]):
     def _process(self, cloud: Cloud, time_s: float) -> Frame: ...
 
     def configure(self, settings: AnyStreamSettings) -> None:
+        if (settings.fixed_frame, settings.cloud_units) != (self.settings.fixed_frame, self.settings.cloud_units):
+            self.reset()
         self.settings = settings
 
     def on_tf(self, message: Any, static: bool = False) -> None:
@@ -108,8 +113,9 @@ class Stream(ABC, Generic[AnyStreamSettings, Frame]):
         if not 0 < time_ns < self._last_stamp_ns:
             return
         log.info("time jumped back by %.3f s: resetting", (self._last_stamp_ns - time_ns) / 1e9)
-        # TF of the new timeline may be in already. It is nearer the new stamp than the old one.
-        self.tf.clear(after_ns=(time_ns + self._last_stamp_ns) // 2)
+        # Messages of the new timeline may be in already. They are nearer the new stamp than the old one.
+        self.tf.clear(after_ns=(middle_ns := (time_ns + self._last_stamp_ns) // 2))
+        self._companions.clear(after_ns=middle_ns)
         self._last_stamp_ns = self._last_tf_stamp_ns = 0
         self.time_jumps += 1
         self.reset()
@@ -128,7 +134,7 @@ class Stream(ABC, Generic[AnyStreamSettings, Frame]):
         self._last_tf_stamp_ns = time_ns
         return bool(parent) and not repeated
 
-    def _named_frame(self, name: str, usual: str, cloud: Cloud) -> np.ndarray | None:
+    def _named_frame(self, name: str, usual: str, cloud: Cloud, insist: bool) -> np.ndarray | None:
         """`T_frame_cloud` for a setting that names a frame, names none, or is `auto` for the usual one if TF has it."""
         if name != "auto":
             return self.tf.lookup(name, cloud.frame_id, cloud.stamp_ns) if name else None
@@ -139,13 +145,14 @@ class Stream(ABC, Generic[AnyStreamSettings, Frame]):
         try:
             return self.tf.lookup(frame, cloud.frame_id, cloud.stamp_ns)
         except MissingTransform as error:
-            if error.late_s < GIVE_UP_S:
+            if insist and error.late_s < GIVE_UP_S:
                 raise
             self._warn(usual, f"{error}; going on without it")
             return None
 
-    def _world(self, cloud: Cloud) -> np.ndarray | None:
-        return self._named_frame(self.settings.fixed_frame, "odom", cloud)
+    def _world(self, cloud: Cloud, patient: bool) -> np.ndarray | None:
+        """Odometry that nobody asked for is worth a wait, but not a frame: the trackers also work without."""
+        return self._named_frame(self.settings.fixed_frame, "odom", cloud, insist=patient)
 
     def _viewpoint(self, cloud: Cloud) -> np.ndarray | None:
         """Where the sensor stood. None if the cloud is in a world frame, whose origin it is not, and nothing says."""

@@ -41,6 +41,7 @@ def test_another_type_on_the_topic_is_named():
             lambda: "another type" in (why := Input(client.node, "livox", POINT_CLOUD, print).why_silent()) and why
         )
         assert "/livox: driver (std_msgs/msg/String)" in reason
+        assert "xfer_format 0" in reason
 
 
 @pytest.mark.parametrize(("missing", "fix"), [("rclpy", "setup.bash"), ("numpy", "--system-site-packages")])

@@ -50,6 +50,7 @@ def test_arguments_and_a_parameter_file_reach_the_node(launch, tmp_path):
     output = launch("completion.launch.py", *arguments.split(), until="--clock")
     assert all(text in output for text in ("steps=1", "[robot.completion]: ready on cpu", "subscribed to /lidar"))
     assert "finished cleanly" in output
+    assert "XMLPARSER" not in output
 
 
 def test_a_node_that_cannot_start_ends_the_launch(launch):

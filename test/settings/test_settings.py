@@ -4,7 +4,7 @@ from dataclasses import dataclass
 import pytest
 
 from pointtta_ros.errors import InputError
-from pointtta_ros.settings import Settings, add_flags, from_flags, load_yaml, setting
+from pointtta_ros.settings import DeviceSettings, Settings, add_flags, from_flags, load_yaml, setting
 from pointtta_ros.settings.pages import parameter_file
 
 
@@ -95,3 +95,10 @@ def test_a_written_parameter_file_reads_back_as_the_defaults(tmp_path):
     values = load_yaml(tmp_path / "s.yaml")
     assert values.keys() == Example.specs().keys() - {"corner", "files"}
     assert Example.from_mapping(values) == Example()
+
+
+def test_values_as_python_callers_give_them():
+    import torch
+
+    assert Example(method=None).method == "none"
+    assert DeviceSettings(torch.device("cuda", 1)).device == "cuda:1"

@@ -81,7 +81,9 @@ def test_a_jump_back_in_time_ends_tracks_and_clears_moving_frames(make_stream, s
     stream.on_tf(received(tf("base_link", "sensor", scene.T_base_sensor)), static=True)
     first = ids(answer(stream, scene.points, 50.0))
     assert ids(answer(stream, scene.points, 50.1)) == first
+    stream.on_detections(received(detections([], [], 50.2)))
     assert ids(answer(stream, scene.points, 49.5)).isdisjoint(first)
+    assert len(ids(answer(stream, scene.points, 50.2))) == 2
     assert (stream.time_jumps, stream.tf.frames) == (1, {"base_link", "sensor"})
 
 
@@ -102,13 +104,16 @@ def test_stamps_from_sensor_boot_are_processed_though_odometry_has_another_clock
 
 
 @pytest.mark.parametrize("fixed_frame", ["auto", "robot/odom"])
-def test_a_cloud_waits_for_late_tf_and_is_skipped_without_it(make_stream, scene, fixed_frame):
+def test_a_cloud_waits_for_late_odometry_and_needs_it_if_it_is_named(make_stream, scene, fixed_frame):
     stream = make_stream(fixed_frame=fixed_frame)
     stream.on_tf(received(tf("robot/odom", "sensor", np.eye(4), 0.9)))
     waiting = stream.decode(received(cloud(scene.points, 1.0)))
     assert stream.waiting_for(waiting)
-    with pytest.raises(InputError, match="from 'sensor' to 'robot/odom'"):
-        stream.process(waiting)
+    if fixed_frame == "auto":
+        assert stream.process(waiting).T_world_cloud is None
+    else:
+        with pytest.raises(InputError, match="from 'sensor' to 'robot/odom'"):
+            stream.process(waiting)
     stream.on_tf(received(tf("robot/odom", "sensor", rigid(np.eye(3), (2, 0, 0)), 1.1)))
     assert not stream.waiting_for(waiting)
     assert stream.process(waiting).T_world_cloud[0, 3] == pytest.approx(1)

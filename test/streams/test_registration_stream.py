@@ -166,3 +166,9 @@ def test_the_overlay_shows_the_organ_where_it_is_and_nothing_once_it_is_lost(mak
     on_image(received(changed(image(picture, 5.1), step=9000)))
     assert "pose" in answer(stream, theatre.points, 5.1)
     assert "truncated" in stream.warnings["overlay"]
+
+
+@pytest.mark.parametrize(("changes", "reason"), [({"mesh": ""}, "set mesh"), ({"child_frame": ""}, "child_frame")])
+def test_settings_that_cannot_work_are_refused_at_the_start(make_stream, changes, reason):
+    with pytest.raises(InputError, match=reason):
+        make_stream(**changes)
