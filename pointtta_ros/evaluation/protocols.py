@@ -19,4 +19,7 @@ PROTOCOLS: dict[str, tuple[str, str]] = {
     "shapenet34": ("completion_sets:evaluate_shapenet34", "completion on ShapeNet-34 and its 21 unseen classes"),
     "mvp": ("completion_sets:evaluate_mvp", "completion on MVP: CD-L2 and F-score"),
     "kitti": ("completion_sets:evaluate_kitti", "completion of PCN's KITTI cars: fidelity and MMD"),
+    "phantom": ("phantom:evaluate", "rigid and elastic error at the markers of a real deformed phantom"),
+    "priors": ("elastic_priors:evaluate", "the elastic priors side by side, on a folder of organ meshes"),
+    "tracking": ("tracking_runs:evaluate", "simulated laparoscope sequences and sweeps of a folder of organ meshes"),
 }
