@@ -89,7 +89,7 @@ class MatcherTask(Task):
     def _stream(self) -> Iterator[Batch]:
         on_gpu, workers = self._device.type == "cuda", self._settings.workers
         if workers < 0:
-            cores = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+            cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
             workers = min(cores - 1, 16) if on_gpu else cores // 8
         loader = DataLoader(self._examples, None, num_workers=workers, pin_memory=on_gpu, worker_init_fn=_one_thread)
         return ({name: each.to(self._device, non_blocking=True) for name, each in batch.items()} for batch in loader)
