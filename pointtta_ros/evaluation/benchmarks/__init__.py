@@ -1,0 +1,1 @@
+"""What `pointtta bench` times. Each suite has `cases(settings)`, and all inputs are generated."""

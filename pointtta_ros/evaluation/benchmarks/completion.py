@@ -1,0 +1,136 @@
+"""Completion through Python, beside CRA-PCN and Open3D's segmentation."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+
+import numpy as np
+import torch
+
+from pointtta_ros.completion import inference
+from pointtta_ros.completion.completer import Completer
+from pointtta_ros.completion.frames import viewed
+from pointtta_ros.completion.network import PAPER_TERMS, Network, NetworkConfig
+from pointtta_ros.completion.objects import INPUT_POINTS, ObjectScan
+from pointtta_ros.completion.packing import packed, unpacked
+from pointtta_ros.completion.pointmac import Chance, SelfSupervision, adapted_weights, encoder_with
+from pointtta_ros.completion.scene.generated import PERIOD_S, SceneFrame, street, table_top
+from pointtta_ros.completion.scene.reading import read_scene
+from pointtta_ros.completion.settings import CompletionSettings
+from pointtta_ros.evaluation.benchmarks.settings import BenchSettings
+from pointtta_ros.evaluation.benchmarks.timing import Call, Case
+from pointtta_ros.learning.devices import choose_device
+from pointtta_ros.learning.graphs import Graphed
+from pointtta_ros.learning.precision import mixed_precision
+
+STREET_POINTS, STREET_VEHICLES = 120_000, 20
+_STREAM_FRAMES = 12
+_TABLES = {1: 76_800, 20: 307_200, 200: 1_000_000}  # objects: points
+
+
+def cases(settings: BenchSettings) -> Iterator[Case]:
+    device = choose_device(settings.device)
+    on_gpu = device.type == "cuda"
+
+    @cache
+    def completer() -> Completer:
+        made = Completer(device=settings.device)
+        made.warm_up()
+        return made
+
+    def with_settings(**changes: float) -> Completer:
+        completer().reset()
+        completer().configure(CompletionSettings(device=settings.device).replace(**changes))
+        return completer()
+
+    def one_object(points: int, boxed: bool = True, **changes: float) -> Call:
+        complete, scan = with_settings(**changes).complete, _car(points)
+        return lambda _: complete(scan.points, scan.box if boxed else None)
+
+    def batch(count: int) -> Call:
+        model, scans = with_settings().model, [_car(INPUT_POINTS)] * count
+        return lambda _: model.complete(scans)
+
+    def scene(make: Callable[[], SceneFrame], **changes: float) -> Call:
+        complete_scene, points = with_settings(**changes).complete_scene, make().points
+        return lambda _: complete_scene(points)
+
+    def stream(refresh: float | None) -> Call:
+        track, frames = with_settings().track, [_street(STREET_POINTS, index) for index in range(_STREAM_FRAMES)]
+        track(frames[0].points, -PERIOD_S)
+        there_and_back = frames + frames[-2:0:-1]
+        return lambda run: track(there_and_back[run % len(there_and_back)].points, run * PERIOD_S, refresh=refresh)
+
+    usual = f"{INPUT_POINTS:,} points"
+    for name, steps in (("plain", 0), ("adapted", 3)):
+        peer = f"CRA-PCN, K={steps}", partial(_crapcn, device, 1, steps)
+        yield Case(f"one object, {name}", usual, partial(one_object, INPUT_POINTS, steps=steps), *peer, headline=True)
+    yield Case("one object, adapted, no box", usual, partial(one_object, INPUT_POINTS, boxed=False), headline=True)
+    yield Case("one object, adapted, with mesh", usual, partial(one_object, INPUT_POINTS, mesh=True))
+    batch_peer = partial(_crapcn, device, 32, 3) if on_gpu else None
+    yield Case("32 objects, adapted", usual + " each", partial(batch, 32), "CRA-PCN, K=3", batch_peer, headline=on_gpu)
+
+    road = f"street, {STREET_POINTS:,} points"
+    yield Case("scene, adapted", road, partial(scene, partial(_street, STREET_POINTS)), headline=on_gpu)
+    yield Case("track, all that changed refreshed", road, partial(stream, None), headline=on_gpu)
+    yield Case("track, all carried along", road, partial(stream, 0.0), headline=True)
+    for points in (1_000, 12_000, STREET_POINTS, 2_000_000):
+        own, peer_call = partial(_segmentation, points), partial(_open3d_segmentation, points)
+        yield Case(
+            "segmentation", f"street, {points:,} points", own, "Open3D", peer_call, headline=points == STREET_POINTS
+        )
+    for points in (1_000, 200_000, 2_000_000):
+        yield Case("one object, adapted", f"{points:,} points", partial(one_object, points))
+    for objects, points in _TABLES.items():
+        table = partial(lambda *sizes: table_top(0, *sizes).frame(0), objects, points)
+        yield Case("scene, plain", f"table of {objects}, {points:,} points", partial(scene, table, steps=0))
+
+
+@cache
+def _street(points: int, index: int = 0) -> SceneFrame:
+    return street(objects=STREET_VEHICLES, points=points).frame(index)
+
+
+def _car(count: int) -> ObjectScan:
+    """The best seen vehicle of the street, with its points drawn anew to the count."""
+    frame, rng = _street(STREET_POINTS), np.random.default_rng(0)
+    best = np.bincount(frame.labels[frame.labels >= 0]).argmax()
+    points = rng.choice(frame.points[frame.labels == best], count) + rng.normal(0, 0.005, (count, 3))
+    return ObjectScan(points.astype(np.float32), np.zeros(3), frame.boxes[best])
+
+
+def _segmentation(count: int) -> Call:
+    points, settings = _street(count).points, CompletionSettings()
+    return lambda _: read_scene(points, settings)
+
+
+def _open3d_segmentation(count: int) -> Call:
+    """Voxels, one plane and DBSCAN, with the sizes that tutorials use for a street."""
+    import open3d
+
+    points = _street(count).points.astype(np.float64)
+
+    def call(_: int) -> object:
+        cloud = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points)).voxel_down_sample(0.15)
+        ground = cloud.segment_plane(0.2, 3, 100)[1]
+        return cloud.select_by_index(ground, invert=True).cluster_dbscan(0.5, 10)
+
+    return call
+
+
+def _crapcn(device: torch.device, count: int, steps: int) -> Call:
+    """The paper's network with random weights, which take as long as any. It gets the same half precision and graphs."""
+    network = Network(NetworkConfig("crapcn", terms=PAPER_TERMS)).to(device).eval().requires_grad_(False)
+    chance, rows = Chance.drawn(1, device), torch.from_numpy(np.stack([packed(_car(INPUT_POINTS))] * count))
+
+    def run(rows: torch.Tensor) -> torch.Tensor:
+        with torch.no_grad(), mixed_precision(device):
+            scans, frames = inference.framed(network, unpacked(rows))
+            views, encode = viewed(scans, frames), network.backbone.encoder
+            if steps:
+                encode = encoder_with(
+                    network, adapted_weights(network, SelfSupervision(network, views, chance), count, steps)
+                )
+            return frames.back(network.backbone.decoder(encode(views.points, views.context), views.points).points)
+
+    graphed = Graphed(run, device)
+    return lambda _: graphed(rows).cpu()

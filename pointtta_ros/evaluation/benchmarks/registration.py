@@ -1,0 +1,109 @@
+"""Registration through Python, beside Open3D's FPFH, RANSAC and ICP."""
+
+import tempfile
+from collections.abc import Iterator
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from pointtta_ros.evaluation.benchmarks.settings import BenchSettings
+from pointtta_ros.evaluation.benchmarks.timing import Call, Case
+from pointtta_ros.registration.learned_settings import ADAPTATIONS
+from pointtta_ros.registration.registrar import Registrar
+from pointtta_ros.registration.sequences import SequenceFrame, laparoscope_sequence
+from pointtta_ros.registration.simulation import Specimen, procedural_organ, simulate_case
+
+_SEED, _USUAL_FACES = 7, 20_000
+_SCANS, _FRAMES, _FRAME_S = 12, 30, 0.04
+_FULL = "FPFH + RANSAC + ICP (Open3D)"
+
+
+def cases(settings: BenchSettings) -> Iterator[Case]:
+    with tempfile.TemporaryDirectory(prefix="pointtta-") as folder:
+        yield from _cases({"device": settings.device, "mesh_units": "m", "cache_dir": folder})
+
+
+def _cases(common: dict[str, Any]) -> Iterator[Case]:
+    def warm(**settings: str) -> Registrar:
+        registrar = Registrar(organ_mesh(), **common, **settings)
+        registrar.warm_up()
+        return registrar
+
+    usual = cache(warm)
+
+    def register(kind: str, points: int = 0, **settings: str) -> Call:
+        registrar, scans = warm(**settings) if settings else usual(), _scans(kind, points)
+        return lambda run: registrar.register(*scans[run % len(scans)])
+
+    def track() -> Call:
+        registrar, frames = usual(), sequence()
+        registrar.reset()
+        return lambda run: registrar.track(frames[run % len(frames)].points, run * _FRAME_S)
+
+    def deform() -> Call:
+        registrar = usual()
+        registrar.reset()
+        fits = [(frame.points, registrar.track(frame.points, frame.stamp_s)) for frame in sequence()[:_FRAMES]]
+        # Copies, so that nothing kept from tracking the very same array can stand in for the work.
+        return lambda run: registrar.deform(fits[run % len(fits)][0].copy(), fits[run % len(fits)][1])
+
+    def prepare(faces: int, cached: bool) -> Call:
+        mesh = organ_mesh(faces)
+        return lambda _: Registrar(mesh, **common | ({} if cached else {"cache_dir": "none"}))
+
+    for kind in ("crop", "view", "theatre"):
+        yield Case("register", kind, partial(register, kind), _FULL, partial(_open3d_register, kind), headline=True)
+    yield Case("track", "laparoscope", track, "ICP (Open3D)", _open3d_track, headline=True)
+    yield Case("deform", "laparoscope", deform, headline=True)
+    yield Case("register, search alone", "theatre", partial(register, "theatre", method="search"))
+    yield Case("register, unknown scale", "view", partial(register, "view", scale="unknown"))
+    for adaptation in ADAPTATIONS:
+        learned = partial(register, "view", method="learned", adaptation=adaptation)
+        yield Case(f"register, learned, {adaptation}", "view", learned, headline=adaptation == "ln")
+    yield Case("load a prepared mesh", f"{_USUAL_FACES:,} faces", partial(prepare, _USUAL_FACES, True))
+    for points in (1_000, 200_000, 2_000_000):
+        peer = partial(_open3d_register, "view", points)
+        yield Case("register", f"view, {points:,} points", partial(register, "view", points), _FULL, peer)
+    for faces in (2_000, 100_000, 1_000_000):
+        yield Case("prepare a new mesh", f"{faces:,} faces", partial(prepare, faces, False))
+
+
+def organ_mesh(faces: int = _USUAL_FACES) -> tuple[np.ndarray, np.ndarray]:
+    return procedural_organ(_SEED, faces // 2)
+
+
+@cache
+def _specimen() -> Specimen:
+    return Specimen.from_mesh(*organ_mesh(), np.random.default_rng(_SEED))
+
+
+@cache
+def sequence() -> list[SequenceFrame]:
+    """There and back, so that it can loop without a jump."""
+    frames = list(laparoscope_sequence(_specimen(), _FRAMES, _SEED, events=False))
+    return frames + frames[-2:0:-1]
+
+
+def _scans(kind: str, points: int) -> list[tuple[np.ndarray, Any]]:
+    """Points and viewpoints. With a count of `points`, fewer scans are drawn anew to it."""
+    rng = np.random.default_rng(_SEED)
+    simulated = [simulate_case(_specimen(), kind, rng) for _ in range(3 if points else _SCANS)]
+    if not points:
+        return [(case.points, case.viewpoint) for case in simulated]
+    return [(rng.choice(case.points, points) + rng.normal(0, 3e-4, (points, 3)), case.viewpoint) for case in simulated]
+
+
+def _open3d_register(kind: str, points: int = 0) -> Call:
+    from pointtta_ros.evaluation.open3d_baseline import Open3dRegistrar
+
+    peer, scans = Open3dRegistrar(*organ_mesh()), _scans(kind, points)
+    return lambda run: peer.register(*scans[run % len(scans)])
+
+
+def _open3d_track() -> Call:
+    """From the true pose of the frame before."""
+    from pointtta_ros.evaluation.open3d_baseline import Open3dRegistrar
+
+    peer, frames = Open3dRegistrar(*organ_mesh()), sequence()
+    return lambda run: peer.refine(frames[run % len(frames)].points, frames[run % len(frames) - 1].T_scan_model)
