@@ -16,7 +16,7 @@ setup(
     license=manifest.findtext("license"),
     python_requires=">=3.10",
     packages=find_packages(include=[name, f"{name}.*"]),
-    package_data={name: ["py.typed", "weights/*"], "": ["*.html", "*.css", "*.js", "*.j2"]},
+    package_data={name: ["py.typed", "weights/*", "nodes/*.xml"], "": ["*.html", "*.css", "*.js", "*.j2"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{name}"]),
         (f"share/{name}", ["package.xml"]),

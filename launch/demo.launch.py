@@ -8,7 +8,7 @@ from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, Shutdown
 from launch_ros.actions import Node
 
-from pointtta_ros.nodes.launching import PACKAGE, TOPICS, after_line, describe, environment, job_actions
+from pointtta_ros.nodes.launching import PACKAGE, TOPICS, after_line, describe, job_actions
 
 
 def demo(arguments):
@@ -20,7 +20,6 @@ def demo(arguments):
         namespace=arguments["namespace"] or None,
         parameters=[{"job": job, "folder": folder}],
         remappings=[(topic, arguments[topic]) for topic in TOPICS[job]],
-        additional_env=environment(arguments),
         output="screen",
         on_exit=Shutdown(reason="demo_node ended"),
     )
@@ -30,4 +29,4 @@ def demo(arguments):
 
 def generate_launch_description():
     job = DeclareLaunchArgument("job", default_value="completion", choices=list(TOPICS), description="What to show")
-    return LaunchDescription([job, *describe(demo, *TOPICS, rviz="true", large_clouds="true").entities])
+    return LaunchDescription([job, *describe(demo, *TOPICS, rviz="true").entities])

@@ -5,7 +5,7 @@ from pathlib import Path
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, ExecuteProcess, Shutdown, TimerAction
 
-from pointtta_ros.nodes.launching import TOPICS, after_line, describe, environment, is_on, job_actions, switch
+from pointtta_ros.nodes.launching import TOPICS, after_line, describe, is_on, job_actions, switch
 
 
 def replay(arguments):
@@ -17,7 +17,6 @@ def replay(arguments):
     command = ["ros2", "bag", "play", str(bag), "--clock", "--rate", arguments["rate"], "--delay", "1"]
     player = ExecuteProcess(
         cmd=[*command, "--loop"] if is_on(arguments, "loop") else command,
-        additional_env=environment(arguments),
         output="screen",
         on_exit=None if viewers else [TimerAction(period=3.0, actions=[Shutdown(reason="the bag ended")])],
     )

@@ -11,6 +11,7 @@ import yaml
 
 from pointtta_ros.io.messages import stamp_ns
 from pointtta_ros.nodes.benchmark import ANSWERS, OUTPUTS
+from pointtta_ros.nodes.dds import use_large_cloud_profile
 from pointtta_ros.nodes.driver import Driver
 from pointtta_ros.nodes.recordings import read_recording
 
@@ -24,8 +25,11 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=20.0)
     parser.add_argument("--answers", type=Path, help="A CSV file for the boxes or poses that the node published.")
     parser.add_argument("-p", dest="parameters", action="append", default=[], metavar="NAME:=VALUE")
+    parser.add_argument("--large-clouds", action="store_true", help="Publish with config/fastdds.xml.")
     args = parser.parse_args()
     parameters = {name: yaml.safe_load(value) for name, value in (each.split(":=", 1) for each in args.parameters)}
+    if args.large_clouds:
+        use_large_cloud_profile()
     shots, _ = read_recording(args.input, args.topic)
 
     sent_s: dict[int, float] = {}

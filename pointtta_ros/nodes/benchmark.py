@@ -10,6 +10,7 @@ import numpy as np
 from pointtta_ros.io.messages import header, stamp_ns
 from pointtta_ros.io.pointcloud2 import POINT_CLOUD, cloud_message
 from pointtta_ros.nodes.conversion import build
+from pointtta_ros.nodes.dds import use_large_cloud_profile
 from pointtta_ros.nodes.driver import Driver
 from pointtta_ros.streams.completion_frame import OUTPUTS as COMPLETION_OUTPUTS
 from pointtta_ros.streams.registration_frame import OUTPUTS as REGISTRATION_OUTPUTS
@@ -37,6 +38,7 @@ def time_node(job: str, clouds: Sequence[np.ndarray], topic: str = "", **paramet
     The answer is the message on `topic`; a cloud that is refused has none, and is left out.
     """
     topic = topic or ANSWERS[job]
+    use_large_cloud_profile()  # as a driver should
     with Driver(job, parameters | {"report_every_frame": True}) as driver:
         driver.listen(topic, OUTPUTS[job][topic])
         driver.wait_until_active()

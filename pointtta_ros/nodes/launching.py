@@ -33,11 +33,7 @@ def describe(actions: Any, *jobs: str, **defaults: str) -> LaunchDescription:
         "params_file": DeclareLaunchArgument("params_file", default_value="", description="A copy of config/*.yaml"),
         "rviz_frame": DeclareLaunchArgument("rviz_frame", default_value="", description="RViz's fixed frame"),
     }
-    for name, text in {
-        "use_sim_time": "Follow /clock",
-        "rviz": "Open RViz",
-        "large_clouds": "Use config/fastdds.xml, which the driver needs too",
-    }.items():
+    for name, text in {"use_sim_time": "Follow /clock", "rviz": "Open RViz"}.items():
         declared[name] = switch(name, text, defaults.get(name, "false"))
     for job in jobs:
         for topic in TOPICS[job]:
@@ -57,10 +53,6 @@ def is_on(arguments: Mapping[str, str], name: str) -> bool:
     return arguments[name].lower() == "true"
 
 
-def environment(arguments: Mapping[str, str]) -> dict[str, str]:
-    return {"FASTRTPS_DEFAULT_PROFILES_FILE": _config("fastdds.xml")} if is_on(arguments, "large_clouds") else {}
-
-
 def job_actions(job: str, arguments: Mapping[str, str]) -> list[Node]:
     """The job's node, then RViz if it is asked for. The launch ends when the node does."""
     params_file = Path(arguments["params_file"] or _config(f"{job}.yaml")).expanduser()
@@ -70,7 +62,6 @@ def job_actions(job: str, arguments: Mapping[str, str]) -> list[Node]:
     shared = {
         "namespace": arguments["namespace"] or None,
         "remappings": [(topic, arguments[topic]) for topic in TOPICS[job] if arguments[topic] != topic],
-        "additional_env": environment(arguments),
     }
     frame = ["-f", arguments["rviz_frame"]] if arguments["rviz_frame"] else []
     rviz_arguments = ["-d", _config(f"{job}.rviz"), *frame]

@@ -11,6 +11,7 @@ from typing import Any
 
 from pointtta_ros.allocator import keep_freed_memory
 from pointtta_ros.errors import InputError
+from pointtta_ros.nodes.dds import PROFILE, use_large_cloud_profile
 
 EXIT_WITHIN_S = 4.0  # ros2 launch escalates after 5
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -68,6 +69,7 @@ def _spin(node_class: Any, stop: threading.Event) -> int:
     from rclpy.executors import ExternalShutdownException, SingleThreadedExecutor
     from rclpy.signals import SignalHandlerOptions
 
+    tuned = use_large_cloud_profile()
     # rclpy's own handlers would shut the context down under a worker that is publishing.
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     with contextlib.ExitStack() as cleanup:
@@ -75,6 +77,8 @@ def _spin(node_class: Any, stop: threading.Event) -> int:
         node = node_class()
         cleanup.callback(_destroy, node, stop)
         _send_logs_to(node)
+        if tuned and "fast" in rclpy.get_rmw_implementation_identifier():
+            node.get_logger().info(f"Fast DDS uses {PROFILE}, since no other profile is set")
         if not node.start():
             return 1
         executor = SingleThreadedExecutor()

@@ -66,6 +66,7 @@ def test_it_warms_up_before_it_reports_ready(node):
     assert states.index("loading") < states.index("ready")
     assert node.lifecycle_state == "active"
     assert "ready on cpu" in node.log
+    assert "XMLPARSER" not in node.log
 
 
 def test_a_wildcard_file_reaches_it_and_whole_numbers_count_as_doubles(node):

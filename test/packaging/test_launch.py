@@ -44,13 +44,10 @@ def test_each_file_takes_the_common_arguments(launch, name):
 
 def test_arguments_and_a_parameter_file_reach_the_node(launch, tmp_path):
     (tmp_path / "mine.yaml").write_text("/**:\n  ros__parameters:\n    steps: 1\n    device: cuda\n")
-    arguments = (
-        "namespace:=robot points:=/lidar device:=cpu params_file:=mine.yaml use_sim_time:=true large_clouds:=true"
-    )
+    arguments = "namespace:=robot points:=/lidar device:=cpu params_file:=mine.yaml use_sim_time:=true"
     output = launch("completion.launch.py", *arguments.split(), until="--clock")
     assert all(text in output for text in ("steps=1", "[robot.completion]: ready on cpu", "subscribed to /lidar"))
     assert "finished cleanly" in output
-    assert "XMLPARSER" not in output
 
 
 def test_a_node_that_cannot_start_ends_the_launch(launch):
