@@ -47,6 +47,8 @@ class Soak:
         if job == "registration":
             self.parameters |= {"mesh": folder / "organ.ply", "structures": [folder / "tumour.ply"]}
             self.organ = read_organ(folder / "organ.ply").vertices
+        else:
+            self.parameters["target_rate_hz"] = 10.0  # the rate that the stamps claim
         self.good: dict[int, Shot] = {}  # by stamp, until their TF comes
         self.time_ns, self.changes = 10**18, itertools.cycle(CHANGES[job])
         self.faults: list[str] = []
