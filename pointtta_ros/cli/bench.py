@@ -74,4 +74,5 @@ def _machine(device_name: str) -> str:
     from pointtta_ros.learning.devices import choose_device, describe
 
     cores = f"{psutil.cpu_count()} {platform.machine()} cores"
-    return f"On {describe(choose_device(device_name))}, {cores}, Python {platform.python_version()}, torch {torch.__version__}"
+    versions = f"Python {platform.python_version()}, torch {torch.__version__}"
+    return f"On {describe(choose_device(device_name))}, {cores}, {versions}"

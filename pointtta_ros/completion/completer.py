@@ -150,7 +150,7 @@ class Completer:
 
     def warm_up(self) -> None:
         """Compiles and captures now what the first frames would otherwise wait for."""
-        from pointtta_ros.completion.scene.generated import table_top
+        from pointtta_ros.completion.scene.generated import street, table_top
 
         self.model.warm_up()
         kept = self._settings, self._tracker, self.summary
@@ -160,6 +160,9 @@ class Completer:
             for index, dtype in enumerate((np.float32, np.float64)):
                 frame = scene.frame(index)
                 self.track(frame.points.astype(dtype), frame.stamp_s)
+            road = street(objects=2, points=8000).frame(0)
+            for boxes in (None, road.boxes):
+                self.track(road.points, road.stamp_s, boxes=boxes, refresh=0)
         finally:
             self._settings, self._tracker, self.summary = kept
 

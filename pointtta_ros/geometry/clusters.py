@@ -1,5 +1,7 @@
 """Connected groups of voxels."""
 
+import math
+
 import numpy as np
 from numba import njit
 
@@ -71,6 +73,17 @@ def connect(
     for i in range(len(keys)):
         run_of[i] = label_of[run_of[i]]
     return run_of, labels
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def under_towering(keys: np.ndarray, centres: np.ndarray, slope: float, height_z: float, step: int) -> np.ndarray:
+    """Which of the sorted voxels reach up, in steps of at most `step`, to above `slope` or `height_z`: sheer walls."""
+    towering = np.zeros(len(keys), np.bool_)
+    for i in range(len(keys) - 1, -1, -1):
+        x, y, z = centres[i, 0], centres[i, 1], centres[i, 2]
+        carried = i + 1 < len(keys) and towering[i + 1] and keys[i + 1] - keys[i] <= step
+        towering[i] = carried or z > height_z or z > slope * math.sqrt(x * x + y * y)
+    return towering
 
 
 @njit(cache=True, nogil=True)

@@ -8,6 +8,7 @@ import numpy as np
 
 from pointtta_ros.completion.scene.levelling import LevelScan
 from pointtta_ros.completion.settings import SceneSettings
+from pointtta_ros.geometry.clusters import under_towering
 from pointtta_ros.geometry.silhouettes import roughness, silhouettes, skyline_above
 from pointtta_ros.geometry.transforms import yaw_rotation
 
@@ -50,6 +51,12 @@ class Outlook:
         ceiling_z = _common_top(z, sector, _CEILING_BAND_M) if scan.scale_m < _LARGEST_ROOM_SCALE_M else math.inf
         skyline = skyline_above(centres, min(slope - 0.02, 1e9))
         return cls(scan.scale_m, tolerance_m, slope, skyline, ceiling_z if ceiling_z > 0.8 else math.inf)
+
+    def sheer(self, keys: np.ndarray, centres: np.ndarray) -> np.ndarray:
+        """Which voxels belong to faces that go up out of view, or higher than any object."""
+        return under_towering(
+            keys, centres, min(self.top_slope, 1e9), min(self.ceiling_z - _CEILING_BAND_M, _LORRY_HEIGHT_M), 12
+        )
 
 
 def _common_top(values: np.ndarray, sector: np.ndarray, band: float) -> float:
@@ -104,7 +111,7 @@ def background_reasons(clusters: Clusters, outlook: Outlook, settings: SceneSett
         | (thin & ~(cut_off & stands_free) & ((length > _CAR_LENGTH_M) | (large & (sheer | (scale_m < 4)))))
         | ((length > _CAR_LENGTH_M) & (height < 0.22 * length))
         | ((bottom + own_height > outlook.ceiling_z - _CEILING_BAND_M) & (length > 1.0))
-        | ((width < 0.25 * length) & beside_wall)
+        | (((width < 0.25 * length) | (clearance > 0.3 * height) if scale_m < 2 else ~like_a_car) & beside_wall)
     )
     reasons[rows] = np.select([*rules.values(), wall], [*rules, WALL], OBJECT)
     return reasons

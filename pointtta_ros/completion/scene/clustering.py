@@ -76,16 +76,17 @@ def cluster_objects(
     labels, count = np.full(len(voxels.keys), -1, np.int32), 0
     outlook = Outlook.of(scan, voxels.centres.take(rows, axis=0), standing.tolerance_m)
     passes: list[tuple[Clusters, np.ndarray]] = []
-    # Walls are tried again with a tighter gap: one may be a car beside a hedge.
+    # Walls are tried again, less their sheer faces and with a tighter gap: one may be a car beside a hedge.
     for tightness in (1.0,) if settings.cluster_gap_m else (1.0, 0.6):
-        centres = voxels.centres.take(rows, axis=0)
+        keys, centres = voxels.keys[rows], voxels.centres.take(rows, axis=0)
         gaps_m = tightness * standing.gaps_m[rows]
-        found, added = connect(voxels.keys[rows], centres, voxels.size_m, gaps_m, _STRETCH / tightness)
+        found, added = connect(keys, centres, voxels.size_m, gaps_m, _STRETCH / tightness)
         labels[rows], count = found + count, count + added
         clusters = _described(found, added, rows, standing)
         reasons = background_reasons(clusters, outlook, settings, beside_wall=bool(passes))
         passes.append((clusters, reasons))
-        rows = rows[((reasons == WALL) & (clusters.boxes[:, 4] > 0.12 * scan.scale_m))[found]]
+        retried = ((reasons == WALL) & (clusters.boxes[:, 4] > 0.12 * scan.scale_m))[found]
+        rows = rows[retried & ~outlook.sheer(keys, centres)]
 
     reasons = np.concatenate([reasons for _, reasons in passes])
     boxes, points, support_z = (np.concatenate([each[field] for each, _ in passes]) for field in range(3))

@@ -112,7 +112,6 @@ def _wanted(centred: np.ndarray, settings: SceneSettings, T_base_centred: np.nda
 
 
 def _scale(sample: np.ndarray) -> float:
-    sample = sample[:1024]
     ranges = np.linalg.norm(sample, axis=1)
     # Most returns of a spinning LiDAR can come from its own mount.
     if is_all_round(sample, 0.6) and (beyond := ranges > 1.0).mean() > 0.15:

@@ -118,7 +118,7 @@ def _open3d_segmentation(count: int) -> Call:
 
 
 def _crapcn(device: torch.device, count: int, steps: int) -> Call:
-    """The paper's network with random weights, which take as long as any. It gets the same half precision and graphs."""
+    """The paper's network with random weights, which take as long as any. It too gets half precision and graphs."""
     network = Network(NetworkConfig("crapcn", terms=PAPER_TERMS)).to(device).eval().requires_grad_(False)
     chance, rows = Chance.drawn(1, device), torch.from_numpy(np.stack([packed(_car(INPUT_POINTS))] * count))
 

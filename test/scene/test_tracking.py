@@ -1,0 +1,134 @@
+import numpy as np
+import pytest
+from scipy.spatial import cKDTree
+
+from pointtta_ros import InputError
+from pointtta_ros.completion.scene.fusion import Memory, View
+from pointtta_ros.completion.scene.generated import street
+
+
+def by_truth(objects, frame):
+    return {int(np.median(frame.labels[each.scan_rows])): each for each in objects}
+
+
+def ids(objects, frame):
+    return {label: each.id for label, each in by_truth(objects, frame).items()}
+
+
+@pytest.fixture
+def scans_seen(completer, monkeypatch):
+    """What the network was last given, and with how many steps."""
+    seen, complete = {}, completer.model.complete
+
+    def spy(scans, steps=None):
+        seen.update(scans=scans, steps=steps)
+        return complete(scans, 0)
+
+    monkeypatch.setattr(completer.model, "complete", spy)
+    return seen
+
+
+@pytest.mark.parametrize("odometry", [True, False])
+def test_views_fuse_without_smearing_and_ids_last(completer, scans_seen, drive, odometry):
+    history = []
+    for frame in drive:
+        refresh = 3 if frame is drive[-1] else 0
+        objects = completer.track(
+            frame.points, frame.stamp_s, frame.T_world_sensor if odometry else None, refresh=refresh
+        )
+        history.append(ids(objects, frame))
+    assert len(history[0]) == 3 and all(each == history[0] for each in history)
+    assert all(each.views >= 4 for each in objects)
+    surfaces = cKDTree(np.concatenate(frame.surfaces))
+    for scan in scans_seen["scans"]:  # the oncoming car among them
+        assert scan.fused and np.percentile(surfaces.query(scan.points)[0], 98) < 0.1
+
+
+def test_a_slow_machine_carries_completions_along(completer, drive):
+    waiting = completer.track(drive[0].points, 0.0, refresh=1)
+    assert [each.completed for each in waiting].count(True) == 1
+    assert not any(each.inferred.any() for each in waiting if not each.completed)
+    completer.track(drive[1].points, 0.2, refresh=2)
+    for frame in drive[2:]:
+        carried = by_truth(completer.track(frame.points, frame.stamp_s, refresh=0), frame)
+    assert completer.summary.refreshed == 0
+    for label, each in carried.items():
+        assert each.completed and not each.refreshed
+        assert np.linalg.norm(each.box[:3] - frame.boxes[label, :3]) < 0.6
+
+
+def test_a_rough_box_reaches_behind_the_seen_end(completer, drive):
+    for label, each in by_truth(completer.track(drive[0].points, 0.0, refresh=0), drive[0]).items():
+        assert np.linalg.norm(each.box[:3] - drive[0].boxes[label, :3]) < 0.5
+
+
+def test_new_objects_get_plain_passes_first_and_adaptation_later(completer, scans_seen, drive):
+    completer.configure(completer.settings.replace(steps=3))
+    spent = []
+    for number in range(7):
+        completer.track(drive[0].points, number / 10, refresh=0.25)
+        spent.append((completer.summary.refreshed, scans_seen["steps"]))
+    assert spent == [(1, 0)] * 3 + [(0, 0)] * 3 + [(1, None)]
+
+
+def test_a_still_scene_costs_no_network_time(completer, table):
+    refreshed = []
+    for _ in range(3):  # with stamps that never advance, as some drivers send
+        objects = completer.track(table.points, 0.0)
+        refreshed.append((completer.summary.refreshed, [each.id - objects[0].id for each in objects]))
+    assert refreshed == [(3, [0, 1, 2]), (0, [0, 1, 2]), (0, [0, 1, 2])]
+
+
+@pytest.mark.parametrize("next_stamp_s", [4.0, 60.0, None])
+def test_a_time_jump_or_reset_ends_tracks_and_ids_are_not_reused(completer, drive, next_stamp_s):
+    before = completer.track(drive[0].points, 5.0, refresh=0)
+    if next_stamp_s is None:
+        completer.reset()
+    after = completer.track(drive[0].points, next_stamp_s or 5.1, refresh=0)
+    assert min(each.id for each in after) > max(each.id for each in before)
+
+
+def test_an_id_outlasts_an_occlusion_and_a_bad_frame(completer, drive):
+    before = ids(completer.track(drive[0].points, 0.0, refresh=0), drive[0])
+    completer.track(drive[1].points[drive[1].labels != 1], 0.2, refresh=0)
+    with pytest.raises(InputError, match="rigid"):
+        completer.track(drive[2].points, 0.3, 2 * np.eye(4))
+    assert ids(completer.track(drive[2].points, 0.4, refresh=0), drive[2]) == before
+
+
+def test_ids_last_at_motorway_speed_without_odometry(completer):
+    scene = street(2, objects=6, points=30_000, speed_m_s=28.0, moving=0)
+    seen = {}
+    for frame in map(scene.frame, range(4)):
+        for label, id in ids(completer.track(frame.points, frame.stamp_s, refresh=0), frame).items():
+            assert seen.setdefault(label, id) == id
+    assert len(seen) >= 5
+
+
+def test_another_object_in_the_same_place_is_not_fused(completer, scans_seen):
+    frames = [street(seed, objects=1, points=40_000, moving=0) for seed in (0, 0)]
+    frames[1].objects[0].corners *= (0.7, 0.7, 0.8)
+    for index, scene in enumerate(frames):
+        frame = scene.frame(index)
+        completer.track(frame.points, frame.stamp_s, frame.T_world_sensor)
+    assert not scans_seen["scans"][0].fused
+
+
+def test_memory_is_bounded_and_keeps_views_that_differ():
+    memory = Memory()
+    for angle in np.linspace(0, 3, 300):
+        memory.add(View(np.zeros((1, 3)), [np.cos(angle), np.sin(angle), 0.0]), limit=5)
+    angles = [np.arctan2(view.eye[1], view.eye[0]) for view in memory.views]
+    assert len(angles) == 5 and angles[-1] == pytest.approx(3) and np.ptp(angles) > 2
+
+
+def test_continual_mode_is_given_an_earlier_view_and_the_fused_ones(completer, drive, monkeypatch):
+    lessons = []
+    monkeypatch.setattr(completer, "_settings", completer.settings.replace(continual=True))
+    monkeypatch.setattr(completer.model, "learn", lambda *pair: lessons.append(pair))
+    for frame in drive[::2]:
+        completer.track(frame.points, frame.stamp_s, frame.T_world_sensor)
+    assert len(lessons) == 2
+    for earlier, later in lessons:
+        assert later.fused and not earlier.fused and np.linalg.norm(earlier.eye - later.eye) > 2
+        assert np.median(cKDTree(later.points).query(earlier.points)[0]) < 0.04
