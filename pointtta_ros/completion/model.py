@@ -92,9 +92,6 @@ class ObjectModel:
             prediction = prediction._replace(features=prediction.features.float())
         else:
             locate = rows.is_cuda or not bool(scans.boxed.all())
-            locate = locate and (
-                rows.is_cuda or bool(self._fast.feedback.first_pose.pooled[2].weight.any())
-            )  # TEMPORARY
             frames, prediction, sound = inference.with_feedback(self._fast, scans, steps, locate)
         tables = inference.surfaces(self._fast, frames, prediction)
         return tables, sound & tables.sum((1, 2)).isfinite()
