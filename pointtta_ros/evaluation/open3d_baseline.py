@@ -29,19 +29,20 @@ class Open3dRegistrar:
         if viewpoint is None:
             scan.normals = open3d.utility.Vector3dVector(-np.asarray(scan.normals))
         reach_m = 1.5 * VOXEL_M
-        found = registration.registration_ransac_based_on_feature_matching(
-            scan,
-            self._coarse,
-            _features(scan),
-            self._features,
-            mutual_filter=True,
-            max_correspondence_distance=reach_m,
-            checkers=[
-                registration.CorrespondenceCheckerBasedOnEdgeLength(0.9),
-                registration.CorrespondenceCheckerBasedOnDistance(reach_m),
-            ],
-            criteria=registration.RANSACConvergenceCriteria(100_000, 0.999),
-        )
+        with open3d.utility.VerbosityContextManager(open3d.utility.VerbosityLevel.Error):
+            found = registration.registration_ransac_based_on_feature_matching(
+                scan,
+                self._coarse,
+                _features(scan),
+                self._features,
+                mutual_filter=True,
+                max_correspondence_distance=reach_m,
+                checkers=[
+                    registration.CorrespondenceCheckerBasedOnEdgeLength(0.9),
+                    registration.CorrespondenceCheckerBasedOnDistance(reach_m),
+                ],
+                criteria=registration.RANSACConvergenceCriteria(100_000, 0.999),
+            )
         return self.refine(points_m, inverse(found.transformation))
 
     def refine(self, points_m: np.ndarray, T_scan_model: np.ndarray) -> np.ndarray:

@@ -37,7 +37,7 @@ class Spoilage(NamedTuple):
 
 
 IN_VIEW = Spoilage(misfit=0.2, sunk=0.1, reach=5.0, pooling=0.7)  # fat and instruments come in lumps, in front
-WITHOUT_VIEWPOINT = Spoilage(misfit=0.08, sunk=0.5, reach=10.0, pooling=4.0)
+WITHOUT_VIEWPOINT = Spoilage(misfit=0.05, sunk=1.0, reach=10.0, pooling=4.0)
 
 
 class Stage(NamedTuple):
@@ -123,7 +123,8 @@ class _Solver:
 
     def _weigh(self, distances: np.ndarray, cosines: np.ndarray, floor: float) -> tuple[np.ndarray, ...]:
         """Each point's trust, the root of its precision, and its likelihood."""
-        width, (misfit, sunk, reach, pooling) = max(self.noise, floor), self.spoilage
+        misfit, sunk, reach, pooling = self.spoilage
+        width = max(self.noise, floor)
         trust, weights, likelihoods, noise = weigh_inliers(
             distances, cosines, self.patches, self.crowds, self.clutter, (width, sunk, reach, pooling)
         )

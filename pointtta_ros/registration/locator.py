@@ -110,7 +110,7 @@ class Locator:
     def _without_viewpoint(
         self, contest: Contest, settings: RegistrationSettings, hints: Sequence[np.ndarray]
     ) -> Verdict | None:
-        """The verdict with the viewpoint set aside, if that fits far better: the cloud was not in its sensor's frame."""
+        """The verdict with the viewpoint set aside, if that fits far better: the cloud was in another frame."""
         blind = self._searched(replace(contest.scan, viewpoint=None), hints)
         if blind.best.score < contest.best.score:
             return None

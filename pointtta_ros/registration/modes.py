@@ -30,7 +30,9 @@ class Modes(NamedTuple):
     def __call__(self, points: np.ndarray) -> np.ndarray:
         """N x 3 x K"""
         flat = self.coefficients.reshape(len(self.coefficients), -1)
-        return (_basis(points, self.centres).astype(np.float32) @ flat).reshape(len(points), 3, -1)
+        return (_basis(points, self.centres).astype(np.float32) @ flat).reshape(
+            len(points), *self.coefficients.shape[1:]
+        )
 
     def displacement(self, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return _basis(points, self.centres) @ (self.coefficients[:, :, : len(weights)] @ weights)

@@ -17,9 +17,9 @@ COARSE = 2
 DISTINCT = 8.0
 # Points, robust widths, and how many poses go on. From the second stage on, near twins are dropped.
 STAGES = (
-    (24, (20.0, 12.0, 8.0), 1024),
-    (64, (10.0, 8.0, 6.0, 5.0), 256),
-    (128, (6.0, 5.0, 4.0, 4.0, 3.0), 64),
+    (24, (20.0, 12.0, 8.0), 768),
+    (64, (10.0, 8.0, 6.0, 5.0), 192),
+    (128, (6.0, 5.0, 4.0, 4.0, 3.0), 32),
     (384, (4.0, 3.0, 3.0, 2.5, 2.5), 16),
 )
 POINTS = STAGES[-1][0]
@@ -73,26 +73,27 @@ class PoseSearch:
 
     def _funnel(self, seeds: Tensor, points: Tensor, sensor: Tensor) -> Tensor:
         poses = (self._anchors[None, :, :, None] * seeds[:, None]).sum(2).view(-1, 3, 4)
+        is_twin = torch.zeros_like(poses[:, 0, 0], dtype=torch.bool)
         for stage, (count, _, keep) in enumerate(STAGES):
-            is_last = stage == len(STAGES) - 1
-            field, cell = (self._fields[1], CELL) if is_last else (self._fields[0], CELL * COARSE)
+            field, cell = (self._fields[1], CELL) if stage == len(STAGES) - 1 else (self._fields[0], CELL * COARSE)
             poses, scores = descend(poses / cell, points[:count], field, self._widths[stage], sensor)
-            poses, scores = poses * cell, scores.nan_to_num(0.0)
+            poses, scores = poses.nan_to_num(0.0) * cell, scores.nan_to_num(0.0)
             if stage:
-                scores, best = scores.topk(min(len(scores), 2 * keep if not is_last else len(scores)))
-                poses = poses[best]
-                scores = torch.where(self._has_better_twin(poses), scores - 2, scores)
+                # Twins that only fill the fixed number of places stay out, or one basin would crowd out its rivals.
+                scores, order = torch.where(is_twin, -1.0, scores).sort(descending=True)
+                poses = poses[order]
+                scores = torch.where(self._has_better_twin(poses), -1.0, scores)
             scores, best = scores.topk(keep)
-            poses = poses[best]
+            poses, is_twin = poses[best], scores < 0
         return torch.cat([poses.flatten(1), scores[:, None]], 1)
 
     def _has_better_twin(self, poses: Tensor) -> Tensor:
         R = poses[:, :, :3]
         placed = ((self._corners - poses[:, None, :, 3])[..., None] * R[:, None]).sum(2).flatten(1)
         placed = placed / R[:, :, 0].square().sum(1, keepdim=True)
-        lengths = placed.square().sum(1)
-        squared = torch.addmm(lengths[:, None] + lengths, placed, placed.T, alpha=-2)
-        return (4 * DISTINCT**2 - squared).tril_(-1).amax(1) > 0
+        # One product gives half of (the least distinct squared distance - the squared distance) for every pair.
+        slack, ones = DISTINCT**2 - placed.square().sum(1, keepdim=True) / 2, torch.ones_like(placed[:, :1])
+        return (torch.cat([placed, slack, ones], 1) @ torch.cat([placed, ones, slack], 1).T).tril_(-1).amax(1) > 0
 
 
 def _tensor(array: np.ndarray) -> Tensor:
