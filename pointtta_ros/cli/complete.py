@@ -1,29 +1,40 @@
 """Completes the hidden side of every object in a cloud file, a folder of them, or a bag."""
 
 import argparse
+import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pointtta_ros.cli.replaying import add_input_and_output, run_job
-from pointtta_ros.evaluation.outputs import Job
+from pointtta_ros.errors import InputError
+from pointtta_ros.evaluation.outputs import Job, check_targets
 from pointtta_ros.evaluation.replay_settings import CompletionReplaySettings
 from pointtta_ros.evaluation.views import View, completion_view
 from pointtta_ros.io.clouds import CLOUD_SUFFIXES, write_cloud
+from pointtta_ros.io.meshes import write_mesh
 from pointtta_ros.settings import add_flags, from_flags
 
 if TYPE_CHECKING:
     from pointtta_ros.streams.completion_frame import CompletionFrame
 
+SOLID_SUFFIXES = (".stl", ".obj")
+
 
 class CompletionJob(Job):
     name = "completion"
-    shape_suffixes = CLOUD_SUFFIXES
+    shape_suffixes = (*CLOUD_SUFFIXES, *SOLID_SUFFIXES)
 
     def write_shape(self, path: Path, frame: "CompletionFrame", metres_per_unit: float) -> None:
-        points, columns = frame.columns()
-        write_cloud(path, points / metres_per_unit, columns)
+        if path.suffix.lower() not in SOLID_SUFFIXES:
+            points, columns = frame.columns()
+            write_cloud(path, points / metres_per_unit, columns)
+            return
+        vertices, faces = np.empty((0, 3)), np.empty((0, 3), int)
+        for mesh in filter(None, (each.mesh for each in frame.objects)):
+            vertices, faces = np.vstack([vertices, mesh.vertices]), np.vstack([faces, mesh.faces + len(vertices)])
+        write_mesh(path, vertices / metres_per_unit, faces)
 
     def record(self, frame: "CompletionFrame") -> dict[str, Any]:
         objects = [
@@ -51,19 +62,35 @@ class CompletionJob(Job):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_input_and_output(parser, "The points: .ply, .pcd, .csv, .xyz, .npy or .bin. The boxes: .json.")
+    add_input_and_output(
+        parser, "The points: .ply, .pcd, .csv, .xyz, .npy or .bin. Closed meshes: .stl or .obj. The boxes: .json."
+    )
+    parser.add_argument(
+        "--save-weights", type=Path, metavar="FILE", help="Keep what --continual learned, for --weights."
+    )
     add_flags(parser, CompletionReplaySettings)
 
 
 def run(args: argparse.Namespace) -> int:
     settings = from_flags(CompletionReplaySettings, args, "completion")
+    if any(path.suffix.lower() in SOLID_SUFFIXES for path in args.output):
+        settings = settings.replace(mesh=True)
+    if args.save_weights:
+        if not settings.continual:
+            raise InputError("--save-weights needs --continual")
+        check_targets([args.save_weights], [args.input], args.overwrite)
 
+    @functools.cache
     def make_stream() -> Any:
         from pointtta_ros.streams.completion import CompletionStream
 
         return CompletionStream(settings)
 
-    return run_job(args, CompletionJob(), settings, make_stream, _describe, [settings.weights])
+    code = run_job(args, CompletionJob(), settings, make_stream, _describe, [settings.weights])
+    if args.save_weights:
+        make_stream().completer.save(args.save_weights)
+        print(f"wrote {args.save_weights}")
+    return code
 
 
 def _describe(frame: "CompletionFrame") -> str:

@@ -31,7 +31,8 @@ MAX_PRINTED_ROWS = 200
 
 def add_arguments(parser: Parser) -> None:
     choices = RECORDINGS | PROTOCOLS
-    if parser.words and parser.words[0] in choices:
+    first = parser.words[0] if parser.words else ""
+    if first in choices and not (Path(first) / "metadata.yaml").exists():  # a bag may well be called kitti
         name, parser.words = parser.words[0], parser.words[1:]
     else:
         name = "registration" if any(word.partition("=")[0] == "--mesh" for word in parser.words) else "completion"

@@ -80,7 +80,11 @@ def write_mesh(path: str | os.PathLike, vertices: np.ndarray, faces: np.ndarray)
         open3d.utility.Vector3iVector(np.array(faces, np.int32, order="C")),
     )
     with replacing(Path(path)) as partial, open3d_failures():
-        if checked_suffix(partial, WRITABLE_MESH_SUFFIXES) == ".stl":
+        is_stl = checked_suffix(partial, WRITABLE_MESH_SUFFIXES) == ".stl"
+        if is_stl and not len(faces):  # Open3D refuses to write none
+            partial.write_bytes(bytes(84))
+            return
+        if is_stl:
             mesh.compute_triangle_normals()
         if not open3d.io.write_triangle_mesh(str(partial), mesh):
             raise InputError("Open3D could not write it")

@@ -3,12 +3,14 @@ import shlex
 import numpy as np
 import pytest
 from helpers.bags import on, write_bag
-from helpers.messages import cloud, detections, tf
+from helpers.messages import cloud, detections, ns, tf
 
 from pointtta_ros.cli.main import main
 from pointtta_ros.completion.scene.generated import table_top
 from pointtta_ros.evaluation.demo_data import write_theatre
 from pointtta_ros.io.clouds import write_cloud
+from pointtta_ros.io.messages import header
+from pointtta_ros.streams.markers import CUBE, Markers
 
 
 @pytest.fixture
@@ -24,6 +26,14 @@ def pointtta(tmp_path, monkeypatch, capsys):
     return run
 
 
+def cubes(frame, time_s):
+    """The true boxes, in the odometry's frame."""
+    markers = Markers(header("odom", ns(time_s)))
+    for index, (T_sensor_box, box) in enumerate(zip(frame.poses, frame.boxes, strict=True)):
+        markers.solid(CUBE, ("things", index), frame.T_world_sensor @ T_sensor_box, box[3:6], (1, 1, 1), 1.0)
+    return markers.outgoing()
+
+
 @pytest.fixture(scope="session")
 def table(tmp_path_factory):
     """Two objects seen by a depth camera: `scan.ply`, and `bag` with three frames and each kind of truth."""
@@ -36,6 +46,7 @@ def table(tmp_path_factory):
             (time_s, tf("odom", "base_link", scene.path(frame.stamp_s), time_s)),
             (time_s, tf("sensor", "mug", frame.poses[0], time_s)),
             (time_s + 0.15, on("/true_boxes", detections(frame.poses, frame.boxes[:, 3:6], time_s))),
+            (time_s + 0.15, on("/true_markers", cubes(frame, time_s))),
             (time_s + 0.15, on("/true_surfaces", cloud(np.vstack(frame.surfaces), time_s))),
         ]
     write_bag(folder / "bag", messages, ".db3")

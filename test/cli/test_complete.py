@@ -10,6 +10,7 @@ import pytest
 from helpers.bags import read_bag
 
 from pointtta_ros.io.clouds import read_cloud, write_cloud
+from pointtta_ros.io.meshes import read_mesh
 from pointtta_ros.streams.completion import CompletionStream
 
 QUICK = "--steps 0 --device cpu"
@@ -27,12 +28,15 @@ def test_help_imports_nothing_heavy():
 
 
 def test_a_scan_becomes_each_format_that_is_asked_for(pointtta, table):
-    assert pointtta(f"complete {table}/scan.ply -o a.pcd -o a.json -o a.png -o a.mcap {QUICK}")[0] == 0
+    assert pointtta(f"complete {table}/scan.ply -o a.pcd -o a.json -o a.png -o a.mcap -o a.stl {QUICK}")[0] == 0
     assert np.linalg.norm(centres("a.json")[:, None] - np.load(table / "centres.npy"), axis=2).min(axis=0).max() < 0.05
     done, scan = read_cloud("a.pcd"), read_cloud(table / "scan.ply").points
     measured = done.points[done.fields["inferred"] == 0]
     assert 0 < len(measured) < len(done.points)
     assert set(map(tuple, measured)) <= set(map(tuple, scan))
+    solids = read_mesh("a.stl")
+    assert solids.closed
+    assert solids.extent_m == pytest.approx(np.ptp(done.points, axis=0).max(), abs=0.05)
     assert Path("a.png").read_bytes().startswith(b"\x89PNG")
     assert set(read_bag("a.mcap")) == {"/points", "/completed", "/objects", "/markers", "/diagnostics"}
 
@@ -50,6 +54,21 @@ def test_one_object_gives_the_full_count(pointtta):
     write_cloud("half.npy", 0.1 * ball[ball[:, 0] < 0] + (1, 0, 0))
     assert pointtta(f"complete half.npy --object -o whole.npy {QUICK}")[0] == 0
     assert np.load("whole.npy").shape == (16384, 3)
+
+
+def test_a_bare_floor_is_an_empty_result_with_advice(pointtta):
+    write_cloud("floor.ply", np.pad(np.random.default_rng(0).uniform(-5, 5, (9000, 2)), ((0, 0), (0, 1))) - (0, 0, 1))
+    code, printed = pointtta(f"complete floor.ply -o a.npy -o a.ply -o a.pcd -o a.stl -o a.obj -o a.png {QUICK}")
+    assert (code, np.load("a.npy").shape) == (0, (0, 3))
+    assert "found no object" in printed
+
+
+def test_continual_weights_are_saved_and_used_again(pointtta, table):
+    line = f"complete {table}/bag --topic points --frames 1 {QUICK}"
+    assert pointtta(f"{line} -o a.json --save-weights site.safetensors")[0] == 2
+    assert pointtta(f"{line} -o a.json --continual --save-weights site.safetensors")[0] == 0
+    assert pointtta(f"{line} -o b.json --weights site.safetensors")[0] == 0
+    np.testing.assert_allclose(centres("a.json"), centres("b.json"), atol=0.002)
 
 
 def test_a_bag_plays_beside_its_input_and_repeats_exactly(pointtta, table):

@@ -6,7 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers.bags import on, read_bag, write_bag
+from helpers.messages import cloud, ns, tf
 
+from pointtta_ros.geometry.transforms import rigid
+from pointtta_ros.io.meshes import read_mesh
+from pointtta_ros.io.messages import Outgoing, header, matrix, pose
+from pointtta_ros.io.pointcloud2 import decode
 from pointtta_ros.streams.registration import RegistrationStream
 
 QUICK = "--steps 0 --device cpu"
@@ -22,7 +28,9 @@ def organ(theatre):
     return f"{theatre}/theatre --mesh {theatre}/organ.ply --method search --device cpu"
 
 
-@pytest.mark.parametrize(("truth", "count"), [("--truth-topic true_boxes", 6), ("--truth-frame mug", 3)])
+@pytest.mark.parametrize(
+    ("truth", "count"), [("--truth-topic true_boxes", 6), ("--truth-topic true_markers", 6), ("--truth-frame mug", 3)]
+)
 def test_completion_against_boxes_and_a_frame(pointtta, table, truth, count):
     assert pointtta(f"eval {table}/bag --topic points {truth} --hit-distance-m 0.06 -o out {QUICK}")[0] == 0
     (summary,) = rows("out")
@@ -67,6 +75,23 @@ def test_registration_against_a_frame_and_landmarks_side_by_side(pointtta, theat
     assert 0 < clean["landmark_error_mm"] < 10
     assert noisy["tre_mm"] != clean["tre_mm"]
     assert len(list(csv.DictReader(Path("out/frames.csv").read_text().splitlines()))) == 12
+
+
+def test_registration_against_a_pose_topic_and_a_map_in_a_ros1_bag(pointtta, theatre):
+    topics, surface = read_bag(theatre / "theatre"), read_mesh(theatre / "organ.ply").vertices
+    T_camera_organ, points = matrix(topics["/tf"][1].transforms[0].transform), decode(topics["/points"][0]).points
+    off = {"header": header("camera", ns(1.01)), "pose": pose(rigid(np.eye(3), (0, 0, 0.03)) @ T_camera_organ)}
+    messages = [
+        (0.1, tf("camera", "ct", T_camera_organ)),
+        (0.1, on("/ct", cloud(surface, 0.1, "ct"))),
+        (1.0, cloud(points, 1.0, "camera")),
+        (1.1, Outgoing("/tracker", "geometry_msgs/msg/PoseStamped", off)),
+    ]
+    line = f"eval {write_bag(Path('a.bag'), messages)} --mesh {theatre}/organ.ply --method search --topic points"
+    assert pointtta(f"{line} --truth-topic ct -o map")[0] == pointtta(f"{line} --truth-topic tracker -o pose")[0] == 0
+    assert 0 < rows("map")[0]["surface_error_mm"] < 5
+    assert rows("pose")[0]["tre_mm"] == pytest.approx(30, abs=6)
+    assert rows("pose")[0]["wrong_accepted"] == 1
 
 
 def test_registration_without_truth_and_thresholds(pointtta, organ):

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers.bags import read_bag
+from helpers.bags import on, read_bag, write_bag
+from helpers.messages import camera_info, cloud, image
 from helpers.surfaces import binary_stl, saved, text_vtk
 
 from pointtta_ros.geometry.transforms import transformed
@@ -65,6 +66,16 @@ def test_a_refusal_fails_and_leaves_no_pose(pointtta, theatre, first):
     assert "T_scan_model" not in frames("fit.json")[0]
     assert not Path("organ.stl").exists()
     assert set(read_bag("a.mcap")) == {"/points", "/markers", "/diagnostics"}
+
+
+def test_images_that_come_after_their_clouds_are_drawn_on(pointtta, theatre, first):
+    messages = [(0.9, on("/scope/info", camera_info(160, 120, 100.0)))]
+    for time_s in (1.0, 1.5, 2.0):
+        picture = on("/scope/rgb", image(np.zeros((120, 160, 3), np.uint8), time_s))
+        messages += [(time_s, cloud(first[0], time_s)), (time_s + 0.2, picture)]
+    topics = "--image-topic /scope/rgb --camera-info-topic /scope/info"
+    assert pointtta(f"register {theatre}/organ.ply {write_bag(Path('in'), messages)} {topics} -o out {QUICK}")[0] == 0
+    assert [each.data.any() for each in read_bag("out")["/overlay"]] == [True] * 3
 
 
 @pytest.mark.parametrize("name", ["out", "out.bag"])
