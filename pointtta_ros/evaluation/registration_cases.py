@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 GROSS_MM = 20.0
 NOTE = (
     "TRE is the mean distance of the inner targets from their true place. tre_mm and gross_share (over 20 mm) count "
-    "refused cases too; elastic_tre_mm is of accepted ones. time_ms is the median of register."
+    "refused cases too; elastic_tre_mm is of accepted ones. time_ms is the median of register. With scale "
+    "unknown, each scan is first scaled by 0.5-2, and errors are in the model's size."
 )
 TRUST_NOTE = (
     "Over all sets' accepted cases: the share of errors within twice the expected one, the mean expected error "
@@ -109,13 +110,15 @@ def evaluate(data: Path, options: RegistrationCaseSettings) -> list[Table]:
 
 
 def _scored(registrar: "Registrar", listed: _Listed) -> dict[str, Any]:
-    case, began = listed.case, time.perf_counter()
-    fit = registrar.register(case.points, listed.viewpoint)
+    case = listed.case
+    scale = 2 ** np.random.default_rng(case.index).uniform(-1, 1) if registrar.settings.scale == "unknown" else 1.0
+    points, began = case.points * scale, time.perf_counter()
+    fit = registrar.register(points, listed.viewpoint)
     row: dict[str, Any] = {"time_ms": 1000 * (time.perf_counter() - began)}
-    row |= {"tre_mm": _tre_mm(case, fit.apply(case.targets_model)), "expected_mm": 1000 * fit.expected_error_m}
+    row |= {"tre_mm": _tre_mm(case, fit.apply(case.targets_model) / scale), "expected_mm": 1000 * fit.expected_error_m}
     if registrar.settings.elastic:
-        bent = registrar.deform(case.points, fit)
-        row["elastic_tre_mm"] = _tre_mm(case, bent.apply(case.targets_model))
+        bent = registrar.deform(points, fit)
+        row["elastic_tre_mm"] = _tre_mm(case, bent.apply(case.targets_model) / scale)
         row["elastic_expected_mm"] = 1000 * bent.expected_error_m
     labels = {"set": listed.set, "case": case.index, "mesh": case.mesh, "corruption": case.corruption}
     return (
