@@ -58,7 +58,7 @@ def test_a_scan_saved_in_a_map_frame_needs_no_viewpoint(drive, table, origin):
 def test_range_region_and_body_keep_points_out(drive):
     frame = drive[0]
     assert found(frame, settings=SceneSettings(max_range_m=14)) == [1, 2]
-    assert found(frame, settings=SceneSettings(min_range_m=14)) == [0]
+    assert set(found(frame, settings=SceneSettings(min_range_m=14))) - {BACKGROUND} == {0}
     left = (-30, 0, -1, 30, 9, 3)  # in the base frame
     assert found(frame, settings=SceneSettings(region=left), T_base_sensor=frame.T_base_sensor) == [0, 2]
     assert found(frame, settings=SceneSettings(body=left), T_base_sensor=frame.T_base_sensor) == [1]

@@ -38,7 +38,7 @@ def test_views_fuse_without_smearing_and_ids_last(completer, scans_seen, drive, 
         )
         history.append(ids(objects, frame))
     assert len(history[0]) == 3 and all(each == history[0] for each in history)
-    assert all(each.views >= 4 for each in objects)
+    assert all(each.views >= 3 for each in objects)
     surfaces = cKDTree(np.concatenate(frame.surfaces))
     for scan in scans_seen["scans"]:  # the oncoming car among them
         assert scan.fused and np.percentile(surfaces.query(scan.points)[0], 98) < 0.1

@@ -120,7 +120,7 @@ def background_reasons(clusters: Clusters, outlook: Outlook, settings: SceneSett
 def _is_boxy(centres: np.ndarray, box: np.ndarray) -> bool:
     """Whether what towers out of view could be a lorry or bus, whose points lie on the sides of its box."""
     inset = box[3:5] / 2 - np.abs((centres - box[:3]) @ yaw_rotation(box[6])[:, :2])
-    return bool(box[3] > 1.9 and (inset.min(1) < 0.3).mean() > 0.75 and (box[4] > 1.6 or box[4] < 0.5))
+    return bool(box[3] > 1.9 and (inset.min(1) < 0.3).mean() > 0.75 and (box[4] > 1.6 or box[3] < 2.9))
 
 
 def is_foliage(points: np.ndarray, box: np.ndarray) -> bool:

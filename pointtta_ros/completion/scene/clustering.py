@@ -127,7 +127,10 @@ def _hosts(boxes: np.ndarray, points: np.ndarray, support_z: np.ndarray, reasons
     bottom, top = boxes[:, 2] - boxes[:, 5] / 2, boxes[:, 2] + boxes[:, 5] / 2
     foot = np.fmin(support_z, bottom)
     height = top - foot
-    reach_m = np.maximum(1.4 * height, 0.6 * boxes[:, 3])
+    # Few rays on something the size of a vehicle's end leave its top and side in strips that reach down anywhere.
+    in_strips = (points < 400) & (height > 0.7) & (boxes[:, 3] > 1.3) & (boxes[:, 3] < 3.2)
+    reach_m = np.maximum(np.maximum(1.4 * height, 0.6 * boxes[:, 3]), 2.3 * in_strips)
+    widest_m = np.maximum(np.maximum(1.15 * boxes[:, 4], 1.4 * height), 2.1 * in_strips)
     apart = cdist(boxes[objects, :2], boxes[candidates, :2])
     near = np.nonzero(apart < reach_m[objects, None])
     host, part, apart = objects[near[0]], candidates[near[1]], apart[near]
@@ -144,9 +147,9 @@ def _hosts(boxes: np.ndarray, points: np.ndarray, support_z: np.ndarray, reasons
     behind = (offset * boxes[host, :2]).sum(1) / (np.hypot(*boxes[host, :2].T) + 1e-9)
     fits = (
         ((behind > 0.6 * apart) | (joint < 1.1 * own).all(0))
-        & (joint.min(0) < np.maximum(1.15 * own[1], 1.4 * height[host]))
+        & (joint.min(0) < widest_m[host])
         & (points[part] < 0.7 * points[host])
-        & (bottom[part] > foot[host] + 0.3 * height[host])
+        & ((bottom[part] > foot[host] + 0.3 * height[host]) | (in_strips[host] & (behind > 0.85 * apart)))
         & (top[part] < foot[host] + 1.7 * height[host])
     )
     farthest_first = np.flatnonzero(fits)[np.argsort(-apart[fits], kind="stable")]

@@ -13,18 +13,19 @@ from pointtta_ros.geometry.transforms import transformed
 from pointtta_ros.geometry.voxels import shuffled_rows, thinned
 
 _LIDAR_HEIGHT_SHARE = 0.22  # of its typical range
-_FARTHEST_CAMERA = 12.0  # spreads of the points away
 _SMALLEST_LIDAR_SCENE_M = 2.0
 
 
 def misplaced_sensor(scan: LevelScan, up: np.ndarray | None) -> tuple[np.ndarray, np.ndarray] | None:
     """A viewpoint and the way up, in the scan's frame, if the origin cannot have seen it. None if it can have."""
-    if scan.sensor_known and is_all_round(scan.sample, 0.35) and _is_off_the_floor(scan, up):
+    if len(scan.sample) < 50 or (scan.sensor_known and is_all_round(scan.sample, 0.35) and _is_off_the_floor(scan, up)):
         return None
     points = scan.points[shuffled_rows(scan.points, 3000)]
     centre = points.mean(0)
     spread_m = float(np.median(np.linalg.norm(points - centre, axis=1)))
     near_m, even = 0.025 * spread_m, thinned(points, 0.04 * spread_m + 1e-9)
+    farthest_m = max(2.0, spread_m * (12 if spread_m > 1.2 else 6))  # a LiDAR's crop may be far off; a camera's is not
+    could_see = scan.sensor_known and not scan.is_centred and math.hypot(*centre) < farthest_m
     for plane in largest_planes(even, near_m, horizontal=False):
         if plane.share < 0.15 or (up is not None and abs(plane.normal @ up) < 0.9):
             continue
@@ -35,10 +36,7 @@ def misplaced_sensor(scan: LevelScan, up: np.ndarray | None) -> tuple[np.ndarray
             if scan.sensor_known and overhead and 2 * near_m < floor.offset_m < spread_m:
                 return None
             return transformed(scan.T_scan_level, foot + _LIDAR_HEIGHT_SHARE * spread_m * floor.normal), floor.normal
-        could_see = scan.sensor_known and not scan.is_centred and math.hypot(*centre) < _FARTHEST_CAMERA * spread_m
         for floor in (plane, plane.flipped()):
-            if could_see and floor.offset_m > 2 * near_m and scan.view > 1.1:
-                return None
             if (up is None or floor.normal @ up > 0) and _bears_objects(even, floor, near_m):
                 if could_see and floor.offset_m > 2 * near_m:
                     return None

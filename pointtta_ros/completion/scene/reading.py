@@ -34,6 +34,10 @@ class Scene:
     supported: bool
     whole: bool  # the scan is one object
 
+    @property
+    def is_furnished(self) -> bool:
+        return self.supported and bool(self.segments)
+
     def summary(self, refreshed: int, network_s: float, refresh_spent: float) -> SceneSummary:
         support, up = "ground" if self.supported else "none", tuple(self.scan.T_scan_level[:3, 2].tolist())
         return SceneSummary(len(self.segments), refreshed, dict(self.skipped), support, up, network_s, refresh_spent)
@@ -73,24 +77,34 @@ def read_scene(
     known_up = None if up is None else checked_direction("up", up)
     origin = _checked_viewpoint(viewpoint)
     scan = level_scan(points, settings, origin, T_base_scan)
-    if len(scan.sample) > 50 and (origin is None or not origin.any()) and (found := misplaced_sensor(scan, known_up)):
-        scan = level_scan(points, settings, found[0], T_base_scan)
-        known_up = snapped(found[1], Z) if known_up is None else known_up
     if not len(scan.points):
         return Scene(scan, [], Counter(), supported=False, whole=False)
 
+    def cut(scan: LevelScan, up: np.ndarray) -> Scene:
+        level = scan.with_up(up)
+        return Scene(level, *segment(level, settings, given))
+
+    # Readings that overrule the frame's own word must find objects to be believed.
+    if (origin is None or not origin.any()) and (found := misplaced_sensor(scan, known_up)):
+        moved = level_scan(points, settings, found[0], T_base_scan)
+        if (
+            len(moved.points)
+            and (scene := cut(moved, snapped(found[1], Z) if known_up is None else known_up)).is_furnished
+        ):
+            return scene
+    if known_up is not None:
+        return cut(scan, known_up)
+
     likely = None if T_world_scan is None else T_world_scan[2, :3]
-    usual = usual_up(scan.sample, likely) if known_up is None else known_up
-    level = scan.with_up(find_up(scan.sample, 0.012 * scan.scale_m, likely) if known_up is None else known_up)
-    scene = Scene(level, *segment(level, settings, given))
-    if scene.supported or known_up is not None:
-        return scene
-    # A plane that carries nothing is an object's side, and says nothing of up. An unlikely one that does is a support.
+    up, usual = find_up(scan.sample, 0.012 * scan.scale_m, likely), usual_up(scan.sample, likely)
+    first = cut(scan, up)
+    if first.supported:
+        return first
     unlikely = None if is_all_round(scan.sample, 0.6) else bearing_up(scan)
-    if (up := usual if unlikely is None else unlikely) @ level.T_scan_level[:3, 2] > 0.9999:
+    if unlikely is not None and (scene := cut(scan, unlikely)).is_furnished:
         return scene
-    level = scan.with_up(up)
-    return Scene(level, *segment(level, settings, given))
+    # A plane that carries nothing is an object's side, and says nothing of up.
+    return first if np.array_equal(up, usual) else cut(scan, usual)
 
 
 def _checked_viewpoint(viewpoint: ArrayLike | None) -> np.ndarray | None:

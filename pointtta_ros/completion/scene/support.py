@@ -111,7 +111,10 @@ def carries(plane: Plane, outline: np.ndarray, sample: np.ndarray, near_m: float
     crowd = (sizes >= 2) & (inner == sizes) & (low > 0) & (high > 0)  # small things get few points of a sample
     if crowd.sum() >= 15 and plane.noise_m < near_m / 4:
         standing |= crowd
-    return bool(sizes[standing].sum() >= max(1, 0.1 * len(labels)))
+    # Noise and the far parts of an object lie on both sides of a plane; a support has nothing just under its middle.
+    depths = -plane.heights(sample[_over(sample, outline, -0.1 * outline[4])])
+    just_under = ((depths > clear_m) & (depths < 0.25 * outline[4])).sum()
+    return bool(sizes[standing].sum() >= max(1, 0.1 * len(labels), 4 * just_under))
 
 
 def _is_part_of_an_object(ground: Plane, scan: LevelScan, near_m: float, max_size_m: float) -> bool:

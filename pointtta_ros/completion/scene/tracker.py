@@ -114,7 +114,7 @@ class Tracker:
     ) -> tuple[np.ndarray, np.ndarray]:
         """`leeway_m` is how far the whole scene may have shifted unforeseen."""
         new_sizes_m = np.array([segment.size_m for segment in segments])
-        gates_m = np.array([track.size_m * (1.0 if track.sightings == 1 else 0.6) for track in self.tracks])
+        gates_m = np.array([track.gate_m(self._clock_s) for track in self.tracks])
         gates_m += 0.03 * np.linalg.norm(expected, axis=1)
         rows, found, merit = match(expected, sizes_m, gates_m, centres, new_sizes_m)
         if leeway_m and merit < 1.5 * min(len(expected), len(centres)):

@@ -15,6 +15,7 @@ from pointtta_ros.geometry.nearby import moved
 from pointtta_ros.geometry.transforms import inverse, rigid, transformed, yaw_rotation
 
 _VIEW_POINTS = 1536
+_FASTEST_OBJECT_M_S = 30.0
 _STALE_FRAMES = 20
 _LESSON_RAD = math.radians(12)
 
@@ -56,6 +57,12 @@ class Track:
     @property
     def eye(self) -> list[float]:
         return ((self.segment.eye - self.T_level_track[:3, 3]) @ self.T_level_track[:3, :3]).tolist()
+
+    def gate_m(self, now_s: float) -> float:
+        """How far from where it is expected the object may turn up; farther while its speed is unknown."""
+        if self.sightings > 1:
+            return 0.6 * self.size_m
+        return self.size_m + min(_FASTEST_OBJECT_M_S * (now_s - self.seen_s), self.size_m / 2)
 
     def carry(self, T_now_before: np.ndarray) -> None:
         """Follows the sensor's own motion."""
