@@ -63,6 +63,8 @@ def check_targets(targets: Iterable[Path], inputs: Iterable[Path], overwrite: bo
             raise InputError(f"cannot write {target}: {folder} is {'read-only' if folder.is_dir() else 'not a folder'}")
         if not (target.exists() or target.is_symlink()):
             continue
+        if target.exists() and not (target.is_file() or target.is_dir()):
+            raise InputError(f"{target} is neither a file nor a folder; choose another output")
         if any(target.resolve() in (each, *each.parents) for each in protected):
             raise InputError(f"{target} is, or holds, an input; choose another output")
         contents = list(target.iterdir()) if target.is_dir() else []

@@ -23,6 +23,8 @@ TIMES_S = 100 + 0.1 * np.arange(10)
 class Probe(Stream):
     """A job whose result is what the replay had given it by then."""
 
+    kept_companions = 1
+
     def __init__(self, settings):
         super().__init__(settings)
         self.resets, self.detections = 0, Recent(64)
