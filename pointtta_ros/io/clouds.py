@@ -165,7 +165,7 @@ def _read_ply(path: Path) -> CloudFile:
     if "positions" not in columns:
         raise InputError("it has no vertices with x, y and z")
     fields = {name: values.ravel() for name, values in columns.items() if values.shape[1:] == (1,)}
-    if "normals" in columns:
+    if "normals" in columns and all(re.search(rb"(?i)\sn%c\s" % axis, head_of(path)) for axis in b"xyz"):
         fields |= dict(zip(NORMAL, columns["normals"].T, strict=True))
     return CloudFile(columns["positions"], fields)
 

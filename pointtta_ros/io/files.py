@@ -111,11 +111,29 @@ def tidied(path: Path, is_text: bool, first_word: str = "", tidy: Callable[[str]
 
 @contextlib.contextmanager
 def checked_ply(path: Path) -> Iterator[Path]:
-    """A PLY file for Open3D, once its header is within the limits."""
-    header, end, _ = head_of(path).lower().partition(b"end_header")
-    if not end:
+    """A PLY file as Open3D reads it right: it would fill in an absent axis, and pass over properties of some types."""
+    head = head_of(path)
+    header = head[: max(head.lower().find(b"end_header"), 0)]
+    if not header:
         raise InputError("it has no PLY header")
-    for element, count in re.findall(rb"element\s+(vertex|face)\s+(\d+)", header):
-        check_limit(int(count), "points" if element == b"vertex" else "faces")
-    with tidied(path, bool(re.search(rb"format\s+ascii", header)), "ply") as plain, open3d_failures():
+    for element, count in re.findall(rb"(?i)element\s+(vertex|face)\s+(\d+)", header):
+        check_limit(int(count), "points" if element.lower() == b"vertex" else "faces")
+    types = dict(each[::-1] for each in reversed(re.findall(rb"property\s+(\w+)\s+([xyz])\s", header.lower())))
+    is_text = bool(re.search(rb"(?i)format\s+ascii", header))
+    if len(types) < 3 or (len(set(types.values())) > 1 and not is_text):
+        raise InputError("its vertices need x, y and z, all of one type")
+    with contextlib.ExitStack() as stack:
+        plain = stack.enter_context(tidied(path, is_text, "ply", _ply_line))
+        if not is_text and (signed := re.sub(rb"(?<=property )u(?=int(32)? )", b"", header)) != header:
+            plain = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "copy.ply"  # PCL's labels are uint
+            plain.write_bytes(signed + path.read_bytes()[len(header) :])
+        stack.enter_context(open3d_failures())
         yield plain
+
+
+def _ply_line(line: str) -> str:
+    """Text keeps all its digits, whatever type the header names."""
+    line = line.lower()
+    if line.startswith("property"):
+        return re.sub(r"^property\s+(?!list)\w+", "property double", line)
+    return re.sub(r"\binf\b", "nan", line) if "inf" in line else line

@@ -40,11 +40,11 @@ class Probe(Stream):
         self.resets += 1
 
     def _context(self, cloud, patient):
-        return self._world(cloud)
+        return self._world(cloud, patient)
 
     def _process(self, cloud, time_s):
         return {
-            "T": self._world(cloud),
+            "T": self._context(cloud, False),
             "detected": self.detections.nearest(cloud.stamp_ns, 0.01),
             "resets": self.resets,
         }

@@ -1,3 +1,5 @@
+import struct
+
 import numpy as np
 import open3d
 import pytest
@@ -49,6 +51,7 @@ SAME_POINTS = {
     "padded.pcd": pcd_header(40, "x y z _ rgb _", "4 4 4 1 4 1", "F F F U F U", "1 1 1 4 1 12", data="binary").encode()
     + np.hstack([POINTS, np.full((40, 5), np.nan)]).astype("<f4").tobytes(),
     "plain.ply": text_ply(POINTS),
+    "mixed.ply": text_ply(np.vstack([POINTS, [np.inf, 0, 1]])).replace("double x", "float x"),
     "windows.ply": "\ufeff" + text_ply(POINTS).upper().replace("\n", "\r\n"),
     "big endian.ply": text_ply(POINTS).split("end_header")[0].replace("ascii", "binary_big_endian").encode()
     + b"end_header\n"
@@ -71,6 +74,13 @@ def test_all_three_pcd_encodings_with_fields(tmp_path, encoding):
     read = read_cloud(tmp_path / "a.pcd", "mm", ["Label"])
     np.testing.assert_allclose(read.points[:40], POINTS / 1000)
     np.testing.assert_array_equal(read.fields["Label"], np.arange(360))
+
+
+def test_ply_keeps_unsigned_labels_and_the_digits_of_text(tmp_path):
+    text = text_ply([[4500000.125, 2, 3, 7]]).replace("double", "float").replace("end_", "property uint label\nend_")
+    binary = text.split("4500")[0].replace("ascii", "binary_little_endian").encode() + struct.pack("<3fI", 1, 2, 3, 7)
+    read = [read_cloud(saved(tmp_path / "a.ply", content)) for content in (text, binary)]
+    assert [(each.points[0, 0], each.fields["label"][0]) for each in read] == [(4500000.125, 7), (1, 7)]
 
 
 def test_a_pcd_viewpoint_is_kept(tmp_path):
@@ -120,6 +130,7 @@ BAD = {
     "nan.pcd": (pcd_header(1) + "nan nan nan\n", "none of its 1 points"),
     "none.pcd": (pcd_header(0), "none of its 0 points"),
     "short.ply": (text_ply(POINTS)[:-100], "damaged"),
+    "flat.ply": (text_ply(POINTS).replace("double z", "double intensity"), "need x, y and z"),
     "word.csv": (CSV + "1,two,3\n", "line 42"),
     "first row.csv": ("x,y,z\n1,2,\n" + CSV[6:], "line 2"),
     "commas.csv": (CSV.replace(".", ","), "decimals with a point"),
