@@ -58,6 +58,7 @@ class Estimate:
     spread: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))  # spread.T @ spread: the covariance
     trust: np.ndarray = field(default_factory=lambda: np.zeros(0))  # each point's chance of being on the organ
     likelihood: float = 0.0  # the mean log likelihood of a point
+    evidence: float = math.inf  # for bending, in nats
     patches_held: float = 0.0  # how many patches of the scan lie on the organ
 
     def woken(self) -> "Estimate":
@@ -91,6 +92,7 @@ class _Solver:
         self.values = np.zeros(self.first_mode + (stage.modes if start.bend else 0))  # the pose's stay zero
         for part, known in [(self.bias, start.bias), (self.weights, start.weights)]:
             part[: len(known)] = known[: len(part)]
+        self.evidence = math.inf
         self.held = self.weights.copy()
         self.feet = self.points @ self.T[:3, :3].T.astype(f32) + self.T[:3, 3].astype(f32)
         self.rows = np.empty((len(self.points), len(self.values)), f32)
@@ -114,7 +116,8 @@ class _Solver:
             else:
                 spread = self._step(distances * roots, roots, steadiness, may_settle=not floor)
         state = (self.T, self.bias, self.weights, self.noise, self.bend, self.bias_size)
-        return Estimate(*state, spread, trust, float(np.log(likelihoods).mean()), float(trust @ (1 / self.crowd)))
+        likelihood, patches_held = float(np.log(likelihoods).mean()), float(trust @ (1 / self.crowd))
+        return Estimate(*state, spread, trust, likelihood, self.evidence, patches_held)
 
     def _linearise(self) -> tuple[np.ndarray, np.ndarray]:
         return surface_rows(
@@ -161,8 +164,8 @@ class _Solver:
         scores = whiten @ pull
         if may_settle and self.bend:
             # The modes come last, so the leading block is the rigid fit and the tail is the evidence against it.
-            evidence = scores[first:] @ scores[first:] / 2 + np.log(whiten.diagonal()[first:]).sum()
-            if evidence < -RIGID_EVIDENCE:
+            self.evidence = scores[first:] @ scores[first:] / 2 + np.log(whiten.diagonal()[first:]).sum()
+            if self.evidence < -RIGID_EVIDENCE:
                 whiten, scores, prior, self.bend = whiten[:first, :first], scores[:first], prior[:first], 0.0
                 self.rows = np.empty((len(self.points), first), f32)
         unknowns = found = scores @ whiten

@@ -10,7 +10,7 @@ from pointtta_ros.errors import InputError
 from pointtta_ros.io.files import check_limit
 from pointtta_ros.io.mesh_repair import Mesh, repaired, without_islands
 from pointtta_ros.io.meshes import read_organ
-from pointtta_ros.io.units import LPS_FROM_RAS, check_organ_size, metres_per, organ_units
+from pointtta_ros.io.units import LPS_FROM_RAS, check_organ_size, mesh_units_by_size, metres_per
 from pointtta_ros.registration.settings import RegistrationSettings
 
 
@@ -25,9 +25,7 @@ def organ_mesh(source: Any, settings: RegistrationSettings) -> Mesh:
         mesh = without_islands(repaired(vertices * LPS_FROM_RAS if settings.mesh_axes == "ras" else vertices, faces))
     except (TypeError, ValueError) as error:
         raise InputError(f"mesh must be a file or a (vertices, faces) pair: {error}") from error
-    units = settings.mesh_units
-    if units == "auto":
-        units = "m" if organ_units(mesh.extent_m) == "m" else "mm"
+    units = mesh_units_by_size(mesh.vertices) if settings.mesh_units == "auto" else settings.mesh_units
     check_organ_size(mesh.extent_m * metres_per(units), units)
     return replace(mesh, vertices=mesh.vertices * metres_per(units), units=units)
 

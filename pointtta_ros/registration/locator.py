@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 FINAL = Stage(576, 64, (3.0, 2.0, 1.0, 0.0))
-RIGID_POLISH = Stage(3072, 0, (0.0, 0.0))
+ALL_POINTS = Stage(3072, 32, (0.0, 0.0, 0.0))  # when the organ is rigid, or may be
+CLEAR_EVIDENCE = 5.0
 SURE_MARGIN = 2.0
 RETRIES = 2
 BLIND_GAINS = (0.15, 0.5)  # the score that dropping the viewpoint must gain, for an accepted and a refused pose
@@ -44,7 +45,11 @@ class Locator:
     ) -> Verdict:
         """`hints` are poses `T_scan_model`. They compete with the search's on equal terms."""
         if settings.method == "learned":
-            return self._by_matcher(scan, settings, hints)
+            found = self._by_matcher(scan, settings, hints)
+            if found.reason and scan.viewpoint is not None:
+                blind = self._by_matcher(replace(scan, viewpoint=None), settings, hints)
+                return found if blind.reason else blind
+            return found
         contest = self._searched(scan, hints)
         verdict = self._judged(contest, settings) if contest.margin >= SURE_MARGIN else None
         if verdict and verdict.code in ("", "uncertain"):
@@ -128,8 +133,8 @@ class Locator:
 
     def _judged(self, contest: Contest, settings: RegistrationSettings) -> Verdict:
         estimate = refined(self.organ, contest.scan, contest.best.estimate, FINAL)
-        if not estimate.bend:
-            estimate = refined(self.organ, contest.scan, estimate, RIGID_POLISH)
+        if estimate.evidence < CLEAR_EVIDENCE:
+            estimate = refined(self.organ, contest.scan, estimate, ALL_POINTS)
         posterior = Posterior(self.organ, estimate, contest.scan.T_scan_centred, contest.rivalry())
         return judged(contest.scan, posterior, contest.margin, contest.best.source, settings)
 
@@ -138,6 +143,9 @@ class Locator:
         assert self._matcher is not None
         poses, contest = _proposed(self._matcher, scan).poses, self._searched(scan, hints)
         self._offer(contest, poses, "learned")
+        if contest.margin < SURE_MARGIN:
+            self._search_again(contest)
+            contest.retry()
         witness = self._judged(contest, settings)
         posterior = replace(witness.posterior, T_reported=poses[0])
         apart = self.organ.apart(centred_pose(self.organ, scan, poses[0]), posterior.estimate.T)

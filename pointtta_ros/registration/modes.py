@@ -91,8 +91,14 @@ def rigid_motions(arms: np.ndarray) -> np.ndarray:
 
 
 def _basis(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    bumps = np.exp(cdist(points, centres, "sqeuclidean") / (-2 * BASIS_WIDTH**2))
-    return np.concatenate([bumps, (points - centres.mean(0)) / 100, np.ones((len(points), 1))], axis=1)
+    """Gaussian bumps at the centres, then an affine part."""
+    points, centres = ((each - centres.mean(0)) / BASIS_WIDTH for each in (points, centres))
+    ones, halved = np.ones((len(points), 1)), np.einsum("ni,ni->n", points, points)[:, None] / 2
+    factors = np.concatenate([centres.T, -np.ones((1, len(centres))), -(centres**2).sum(1)[None] / 2])
+    basis = np.concatenate([points, halved, ones], axis=1) @ np.pad(factors, ((0, 0), (0, 4)))
+    np.exp(basis, out=basis)
+    basis[:, -4:-1], basis[:, -1] = points * (BASIS_WIDTH / 100), 1
+    return basis
 
 
 def _gaussian(project: np.ndarray, points: np.ndarray, width: float) -> np.ndarray:

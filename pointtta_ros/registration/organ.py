@@ -11,7 +11,6 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
-from platformdirs import user_cache_path
 
 from pointtta_ros.errors import InputError
 from pointtta_ros.geometry.distance_field import DistanceField, build_field
@@ -128,7 +127,7 @@ def _probes(inner_points: np.ndarray) -> np.ndarray:
 def _cached(mesh: Mesh, cache_dir: str) -> dict[str, np.ndarray]:
     if cache_dir == "none":
         return _prepare(mesh)
-    folder = Path(cache_dir).expanduser() if cache_dir else user_cache_path("pointtta") / "organs"
+    folder = Path(cache_dir or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "pointtta", "organs")).expanduser()
     digest = hashlib.sha256(mesh.vertices.tobytes() + mesh.faces.tobytes()).hexdigest()[:32]
     path = folder / f"organ-{CACHE_FORMAT}-{digest}.npz"
     try:

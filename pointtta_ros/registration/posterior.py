@@ -8,17 +8,19 @@ from scipy.spatial.transform import Rotation
 
 from pointtta_ros.geometry.surface_rows import POSE_COLUMNS
 from pointtta_ros.geometry.transforms import transformed
+from pointtta_ros.geometry.voxels import voxelise
 from pointtta_ros.registration.elastic import Estimate
 from pointtta_ros.registration.modes import rigid_motions
 from pointtta_ros.registration.organ import Organ
 from pointtta_ros.registration.scan import Scan
 
-# Chosen on simulated scans, so that expected errors match true ones; `pointtta eval elastic` checks them.
+# Chosen on simulated scans, so that expected errors match true ones; `pointtta eval livers` checks them.
 INFLATION = 1.7
 UNMODELLED = 0.35  # of the deformation's RMS: what lies outside the modes
 LEAST_ERROR = 0.06
 LEAST_VOLUME_RATIO = 0.25  # how far any part of the organ may be squeezed
-CHUNK = 4096
+CHUNK = 1024
+ERROR_CELL = 10.0  # among more than a chunk of points, those this close share one error
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +61,12 @@ class Posterior:
         return np.concatenate(moves) * self.organ.unit_m
 
     def errors_m(self, points: np.ndarray, rigid: bool) -> np.ndarray:
+        rows: np.ndarray | slice = slice(None)
+        if len(points) > CHUNK and np.isfinite(points).all():
+            cells = voxelise(transformed(self.organ.T_organ_model, points), ERROR_CELL)
+            points, rows = transformed(self.organ.T_model_organ, cells.centres), cells.of_point
         errors = [self._errors(part, self.organ.modes(part))[0 if rigid else 1] for part in self._chunks(points)]
-        return np.concatenate(errors) * self.organ.unit_m
+        return np.concatenate(errors)[rows] * self.organ.unit_m
 
     def covariance(self) -> np.ndarray:
         """Of the model frame's position and turn, along the scan's axes."""

@@ -37,8 +37,10 @@ class Registrar:
     Points are N x 3, in metres. One registrar serves one thread at a time.
     """
 
-    def __init__(self, mesh: str | os.PathLike | tuple[np.ndarray, np.ndarray], **settings: Any) -> None:
-        self.settings = RegistrationSettings.from_mapping(settings)
+    def __init__(
+        self, mesh: str | os.PathLike | tuple[np.ndarray, np.ndarray], mesh_units: str = "auto", **settings: Any
+    ) -> None:
+        self.settings = RegistrationSettings.from_mapping({"mesh_units": mesh_units, **settings})
         self.device = choose_device(self.settings.device)
         self.mesh = organ_mesh(mesh, self.settings)
         # The matrices here are small: BLAS threads would only spin against those of the search.
@@ -92,6 +94,8 @@ class Registrar:
 
     def deform(self, points: np.ndarray, fit: Fit) -> Deformation:
         """The organ bent to the scan, starting from any fit of it."""
+        if not isinstance(fit, Fit):
+            raise InputError(f"fit must be a Fit, not a {type(fit).__name__}; for a bare pose, give Fit(T_scan_model)")
         T_scan_model = checked_pose(fit.T_scan_model, "fit.T_scan_model", may_scale=True)
         points = self._selected(points, fit.labels)
         if len(points) < LEAST_POINTS:

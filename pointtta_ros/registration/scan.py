@@ -73,7 +73,7 @@ def selected(points: np.ndarray, labels: np.ndarray | None, label: int, region: 
     try:
         points = np.asarray(points)
         points = points if points.dtype in (np.float32, np.float64) else points.astype(float, casting="same_kind")
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"points must be an N x 3 array of numbers: {error}") from error
     if points.size and (points.ndim != 2 or points.shape[1] != 3):
         raise InputError(f"points must be N x 3, not {points.shape}")
