@@ -28,11 +28,10 @@ setup(
         "matplotlib>=3.5",
         "mcap>=1.1",
         "nibabel>=5",
-        "numba>=0.57",
+        "numba>=0.57,!=0.58.0",  # that one installs beside numpy 1.21, then refuses it
         "numpy>=1.21",
         "open3d>=0.18",
         "pillow>=10.1",
-        "platformdirs>=3",
         "plotly>=5.15",
         "psutil>=5.8",
         "pynrrd>=1",
