@@ -101,9 +101,11 @@ class LearnedMatcher:
         pyramid = build_pyramid(scan[near], facing, self._matcher.config)
         inputs = self._packed(pyramid).values()
         solutions, states = self._graph(*inputs, *(each for state in self.states for each in state))
+        gaps, voxels = cKDTree(pyramid.points[FINE], balanced_tree=False).query(scan)  # while a GPU works
         if self._continual and all(each.isfinite().all() for state in states for each in state):
             self._pending = [tuple(each.clone() for each in state) for state in states]
-        return self._proposals(Solution(*(each.cpu() for each in solutions)), pyramid, scan, centre)
+        voxels[gaps > 2 * self._matcher.config.voxels[FINE]] = -1
+        return self._proposals(solutions, voxels, centre)
 
     def _packed(self, pyramid: Pyramid) -> dict[str, Tensor]:
         """On a GPU, padded to one shape, so that one graph serves every cloud."""
@@ -121,8 +123,9 @@ class LearnedMatcher:
         runs = [method(pair, state) for method, state in zip(self._methods, before, strict=True)]
         return Solution(*map(torch.cat, zip(*(run[0] for run in runs), strict=True))), [run[1] for run in runs]
 
-    def _proposals(self, solutions: Solution, pyramid: Pyramid, scan: np.ndarray, centre: np.ndarray) -> Proposals:
-        poses, ratios, model_points, scan_points, scores, shares = (each.double().numpy() for each in solutions)
+    def _proposals(self, solutions: Solution, voxels: np.ndarray, centre: np.ndarray) -> Proposals:
+        """`voxels` holds each scan point's fine point, or -1 for a stray that has none."""
+        poses, ratios, model_points, scan_points, scores, shares = (each.cpu().double().numpy() for each in solutions)
         best = ratios[:, 0].argmax()
         order = np.argsort(-ratios.ravel(), kind="stable")
         order = order[_distinct(poses.reshape(-1, 3, 4)[order], self._surface[:32])]
@@ -131,8 +134,7 @@ class LearnedMatcher:
         T = np.tile(np.eye(4), (len(found), 1, 1))
         T[:, :3, :3] = left @ right
         T[:, :3, 3] = found[..., 3] * self._radius_m + centre - T[:, :3, :3] @ self._centre
-        gaps, voxels = cKDTree(pyramid.points[FINE], balanced_tree=False).query(scan)
-        weights = shares[best, voxels] * (gaps < 2 * self._matcher.config.voxels[FINE])
+        weights = np.where(voxels < 0, 0, shares[best, voxels])
         kept = scores[best] > 0
         matched = (
             model_points[best, kept] * self._radius_m + self._centre,
