@@ -31,7 +31,7 @@ class Stream(ABC, Generic[AnyStreamSettings, Frame]):
     """Topics, bags and files all call `process`. Only TF and `side_inputs` may arrive on another thread."""
 
     outputs: Mapping[str, str]  # topic: message type
-    kept_companions: int  # messages of the topic that is matched to clouds by stamp
+    kept_companions = 1  # messages of the topic that is matched to clouds by stamp
 
     def __init__(self, settings: AnyStreamSettings) -> None:
         self.settings = settings
