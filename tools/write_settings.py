@@ -39,7 +39,9 @@ def page() -> str:
         places: dict[str, dict] = {"everywhere": {}, "commands and node": {}, "node": {}}
         for group, specs in groups(cls):
             in_streams = "commands and node" if issubclass(group, StreamSettings) else "everywhere"
-            places["node" if group is cls else in_streams] |= {k: v for k, v in specs.items() if k not in shared}
+            places["node" if issubclass(group, NodeSettings) else in_streams] |= {
+                k: v for k, v in specs.items() if k not in shared
+            }
         sections += [section(f"{job.capitalize()} ({place})", specs) for place, specs in places.items() if specs]
     return "\n".join([INTRODUCTION, *sections])
 

@@ -1,4 +1,4 @@
-"""Settings that both jobs share."""
+"""Settings that belong to no algorithm."""
 
 from dataclasses import dataclass
 
@@ -29,3 +29,16 @@ class NodeSettings(Settings):
     stale_after_s: float = setting(
         3.0, "Report STALE after this long without a cloud.", unit="s", low=0.1, high=3600, live=True
     )
+
+
+@dataclass(frozen=True)
+class CompletingNodeSettings(NodeSettings):
+    target_rate_hz: float = setting(
+        0.0,
+        "Refresh as many objects a frame as this rate allows. 0: the input's rate.",
+        unit="Hz",
+        low=0,
+        high=1000,
+        live=True,
+    )
+    save_path: str = setting("", "Where the save service writes the continually adapted weights.", live=True)

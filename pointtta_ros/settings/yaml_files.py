@@ -30,7 +30,7 @@ def load_yaml(path: str | Path, node_name: str = "") -> dict[str, Any]:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise InputError(f"it is over {MAX_BYTES >> 20} MiB")
-        tree = yaml.load(content, _TextLoader) or {}
+        tree = yaml.load(content, _TextLoader)
         if not isinstance(tree, dict):
             raise InputError("it must hold lines of `name: value`")
         sections = _node_sections(tree, "")

@@ -8,6 +8,7 @@ from pointtta_ros.errors import InputError
 from pointtta_ros.io.units import METRES_PER
 from pointtta_ros.registration.settings import RegistrationSettings
 from pointtta_ros.settings import NodeSettings, Settings, setting
+from pointtta_ros.settings.groups import CompletingNodeSettings
 
 
 @dataclass(frozen=True)
@@ -80,16 +81,8 @@ class RegistrationStreamSettings(StreamSettings, RegistrationSettings):
 
 
 @dataclass(frozen=True)
-class CompletionNodeSettings(NodeSettings, CompletionStreamSettings):
-    target_rate_hz: float = setting(
-        0.0,
-        "Refresh as many objects a frame as this rate allows. 0: the input's rate.",
-        unit="Hz",
-        low=0,
-        high=1000,
-        live=True,
-    )
-    save_path: str = setting("", "Where the save service writes the continually adapted weights.", live=True)
+class CompletionNodeSettings(CompletingNodeSettings, CompletionStreamSettings):
+    pass
 
 
 @dataclass(frozen=True)

@@ -1,3 +1,4 @@
+import argparse
 import importlib
 import re
 import runpy
@@ -11,11 +12,17 @@ import pytest
 import yaml
 
 import pointtta_ros
-from pointtta_ros.settings import load_yaml
-from pointtta_ros.streams.settings import CompletionNodeSettings, RegistrationNodeSettings
+from pointtta_ros.settings import from_flags
+from pointtta_ros.streams.settings import (
+    CompletionNodeSettings,
+    CompletionStreamSettings,
+    RegistrationNodeSettings,
+    RegistrationStreamSettings,
+)
 
 ROOT = Path(__file__).parents[2]
 JOBS = {"completion": CompletionNodeSettings, "registration": RegistrationNodeSettings}
+STREAMS = {"completion": CompletionStreamSettings, "registration": RegistrationStreamSettings}
 
 
 def test_the_wheel_holds_every_file_of_the_package(source, tmp_path):
@@ -54,7 +61,7 @@ def test_the_settings_page_and_the_configs_are_current():
 @pytest.mark.parametrize("job", JOBS)
 def test_a_config_gives_the_defaults_to_commands_and_to_ros(job):
     path = ROOT / "config" / f"{job}.yaml"
-    assert JOBS[job].from_mapping(load_yaml(path)) == JOBS[job]()
+    assert from_flags(STREAMS[job], argparse.Namespace(config=path), job) == STREAMS[job]()
     rclpy = pytest.importorskip("rclpy")
     from pointtta_ros.nodes.parameters import declare
 

@@ -77,6 +77,7 @@ def test_flags_give_every_type_and_win_over_the_file(tmp_path):
         ("corner: [1, 2]", "corner must hold 3 numbers"),
         ("frame: [a]", "frame must be text"),
         ("steps: 1\nSteps: 2", "line 2 sets steps a second time"),
+        ("", "name: value"),
         ("- steps", "name: value"),
         ("steps: [", "s.yaml"),
         ("steps: 1\n" + nested("/**"), "outside"),
