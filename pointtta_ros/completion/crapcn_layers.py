@@ -27,7 +27,7 @@ def relu_mlp(*widths: int, normed: bool = False) -> nn.Sequential:
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths[:-1]):
         layers += [Linear(inputs, outputs), *([BatchNorm(outputs)] if normed else []), nn.ReLU(inplace=True)]
-    return nn.Sequential(*layers, Linear(*widths[-2:]))
+    return nn.Sequential(*layers, Linear(widths[-2], widths[-1]))
 
 
 class Residual(nn.Module):

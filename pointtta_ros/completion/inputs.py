@@ -29,7 +29,7 @@ def checked_points(points: ArrayLike) -> np.ndarray:
         raise InputError(f"points must be N x 3, not {array.shape}; pass the x, y, z columns only")
     if len(array) > MAX_POINTS:
         raise InputError(f"{len(array):,} points are more than the limit of {MAX_POINTS:,}; crop or thin the cloud")
-    return np.require(array, np.float32 if array.dtype == np.float32 else np.float64, "CAW")
+    return np.require(array, np.float32 if array.dtype == np.float32 else np.float64, ("C", "A", "W"))
 
 
 def checked_array(name: str, value: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:

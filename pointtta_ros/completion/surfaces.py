@@ -31,7 +31,7 @@ class Surface:
     @classmethod
     def of(cls, shape: Shape, segment: Segment) -> "Surface":
         outline = shape.points[:_OUTLINE_POINTS].copy()
-        yaw_rad = (fit_box(outline[:512]) if segment.box_index is None else segment.bounds)[6]
+        yaw_rad = (fit_box(outline[:512], whole=True) if segment.box_index is None else segment.bounds)[6]
         return cls(shape, outline, box_around(outline, yaw_rad, 3))
 
     @cached_property

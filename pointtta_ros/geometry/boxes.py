@@ -41,8 +41,8 @@ def box_around(points: np.ndarray, yaw_rad: float, strays: int) -> np.ndarray:
     return box
 
 
-def fit_box(points: np.ndarray) -> np.ndarray:
-    return fit_boxes(np.ascontiguousarray(points, np.float32), np.array([0, len(points)]))[0]
+def fit_box(points: np.ndarray, whole: bool = False) -> np.ndarray:
+    return fit_boxes(np.ascontiguousarray(points, np.float32), np.array([0, len(points)]), whole)[0]
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -60,16 +60,17 @@ def inside_box(points: np.ndarray, T_box_points: np.ndarray, half_size: np.ndarr
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def fit_boxes(points: np.ndarray, start: np.ndarray) -> np.ndarray:
+def fit_boxes(points: np.ndarray, start: np.ndarray, whole: bool) -> np.ndarray:
     """For each group `points[start[g] : start[g + 1]]`, the box whose sides the points hug, its length first.
 
-    The box of least area would lie along the diagonal of an object of which only two sides are seen.
+    A `whole` shape gets the box of least area, which would lie along the diagonal of one seen from two sides only.
     """
     boxes = np.zeros((len(start) - 1, 7))
-    xs, ys = np.empty(_FIT_POINTS, np.float32), np.empty(_FIT_POINTS, np.float32)
+    most = _FIT_POINTS * (3 if whole else 1)
+    xs, ys = np.empty(most, np.float32), np.empty(most, np.float32)
     for g in range(len(start) - 1):
         first, total = start[g], start[g + 1] - start[g]
-        count = min(total, _FIT_POINTS)
+        count = min(total, len(xs))
         for k in range(count):
             i = first + int(k * (total / count))
             xs[k], ys[k] = points[i, 0], points[i, 1]
@@ -77,7 +78,7 @@ def fit_boxes(points: np.ndarray, start: np.ndarray) -> np.ndarray:
         for _ in range(0 if count <= 8 else 1 if count <= 24 else 2):
             least, around = 1e30, yaw
             for turn in range(-8, 8):
-                slack = _slack(xs[:count], ys[:count], around + turn * step)
+                slack = _slack(xs[:count], ys[:count], around + turn * step, whole)
                 if slack < least:
                     least, yaw = slack, around + turn * step
             step /= 10
@@ -91,15 +92,17 @@ def fit_boxes(points: np.ndarray, start: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _slack(xs: np.ndarray, ys: np.ndarray, yaw: float) -> float:
+def _slack(xs: np.ndarray, ys: np.ndarray, yaw: float, whole: bool) -> float:
     c, s = np.float32(math.cos(yaw)), np.float32(math.sin(yaw))
     u0 = v0 = np.float32(1e30)
     u1 = v1 = np.float32(-1e30)
     for k in range(len(xs)):
         u, v = c * xs[k] + s * ys[k], c * ys[k] - s * xs[k]
         u0, u1, v0, v1 = min(u0, u), max(u1, u), min(v0, v), max(v1, v)
+    if whole:
+        return float((u1 - u0) * (v1 - v0))
     slack = np.float32(0)
     for k in range(len(xs)):
         u, v = c * xs[k] + s * ys[k], c * ys[k] - s * xs[k]
         slack += min(min(u - u0, u1 - u), min(v - v0, v1 - v))
-    return slack
+    return float(slack)

@@ -46,7 +46,7 @@ def connect(
     cursors = np.zeros(_MAX_REACH + 1, np.int64)  # one for each row ahead: where the last search in it began
     for a in range(count):
         gap = runs[a, 4]
-        reach = min(int(gap / size_m) + 1, _MAX_REACH)
+        reach = min(int(gap / size_m + 0.999), _MAX_REACH)
         for ahead in range(reach + 1):
             middle = columns[a] + (ahead << KEY_BITS)
             b = max(cursors[ahead], a + 1)

@@ -99,7 +99,7 @@ def roughness(points: np.ndarray) -> float:
     for value in scatter:  # the lowest eighth; Numba's own takes seconds to compile
         below = not_above = 0
         for other in scatter:
-            below, not_above = below + (other < value), not_above + (other <= value)
+            below, not_above = below + int(other < value), not_above + int(other <= value)
         if below <= len(scatter) // 8 < not_above:
             return value
     return 0.0

@@ -34,7 +34,9 @@ def probe_normals(points: np.ndarray, count: int, radius_m: float) -> np.ndarray
         u, v, w = (A, B, C) if max(D, F) <= A else (B, D, E) if D >= F else (C, E, F)
         u, v, w = A * u + B * v + C * w, B * u + D * v + E * w, C * u + E * v + F * w
         thickness = (a * A + b * B + c * C) / (A + D + F + 1e-12)
-        length = min(10 * (A + D + F), 1.0) / (1 + (thickness / 0.06) ** 2) / math.sqrt(u * u + v * v + w * w + 1e-30)
+        length = (
+            min(10 * float(A + D + F), 1.0) / (1 + (thickness / 0.06) ** 2) / math.sqrt(u * u + v * v + w * w + 1e-30)
+        )
         normals[p, 0], normals[p, 1], normals[p, 2] = u * length, v * length, w * length
     return normals
 

@@ -78,7 +78,7 @@ def usable_points(points: np.ndarray, origin: np.ndarray, R: np.ndarray) -> tupl
     moved, rows = np.empty((len(points), 3), np.float32), np.empty(len(points), np.int32)
     count = 0
     for i in range(len(points)):
-        if 0 < abs(points[i, 0]) + abs(points[i, 1]) + abs(points[i, 2]) < 1e12:
+        if 0 < abs(points[i, 0]) + abs(points[i, 1]) + abs(points[i, 2]) < 1e9:
             x, y, z = points[i, 0] - origin[0], points[i, 1] - origin[1], points[i, 2] - origin[2]
             for axis in range(3):
                 moved[count, axis] = R[axis, 0] * x + R[axis, 1] * y + R[axis, 2] * z

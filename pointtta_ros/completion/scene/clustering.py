@@ -23,7 +23,7 @@ from pointtta_ros.geometry.boxes import fit_boxes
 from pointtta_ros.geometry.clusters import connect
 from pointtta_ros.geometry.voxels import Voxels, grouped, voxelise
 
-_VOXELS_PER_GAP = 2.5
+_VOXELS_PER_GAP = 2.0
 _STRETCH = 2.0  # a LiDAR's rings are farther apart than the points along them
 
 
@@ -77,7 +77,7 @@ def cluster_objects(
     outlook = Outlook.of(scan, voxels.centres.take(rows, axis=0), standing.tolerance_m)
     passes: list[tuple[Clusters, np.ndarray]] = []
     # Walls are tried again, less their sheer faces and with a tighter gap: one may be a car beside a hedge.
-    for tightness in (1.0,) if settings.cluster_gap_m else (1.0, 0.6):
+    for tightness in (1.0,) if settings.cluster_gap_m else (1.0, 0.7):
         keys, centres = voxels.keys[rows], voxels.centres.take(rows, axis=0)
         gaps_m = tightness * standing.gaps_m[rows]
         found, added = connect(keys, centres, voxels.size_m, gaps_m, _STRETCH / tightness)
@@ -110,7 +110,7 @@ def _described(labels: np.ndarray, count: int, rows: np.ndarray, standing: Stand
     voxels = standing.voxels
     members, start = grouped(labels, count)
     centres = voxels.centres.take(rows[members], axis=0)
-    boxes = fit_boxes(centres, start)
+    boxes = fit_boxes(centres, start, False)
     boxes[:, 3:6] += voxels.size_m / 2
     support_z = np.bincount(labels, standing.support_z[rows], count) / np.diff(start)
     return Clusters(boxes, np.bincount(labels, voxels.counts[rows], count), support_z, centres, start)

@@ -141,7 +141,12 @@ def street(
     rays = np.stack([np.cos(elevation) * np.cos(azimuth), np.cos(elevation) * np.sin(azimuth), np.sin(elevation)], 2)
     T_base_sensor = rigid(np.eye(3), (0, 0, 1.75))
     return GeneratedScene(
-        things, background, np.float32(rays.reshape(-1, 3)), lambda t: placed(speed_m_s * t, 0), T_base_sensor, 0.012
+        things,
+        background,
+        rays.reshape(-1, 3).astype(np.float32),
+        lambda t: placed(speed_m_s * t, 0),
+        T_base_sensor,
+        0.012,
     )
 
 
@@ -171,7 +176,7 @@ def table_top(seed: int = 0, objects: int = 5, points: int = 76_800, turn_rad_s:
     def path(time_s: float) -> np.ndarray:
         return rigid(yaw_rotation(turn_rad_s * time_s)) @ rigid(np.eye(3), (-range_m * math.cos(tilt), 0, 0))
 
-    return GeneratedScene(things, background, np.float32(rays), path, T_base_sensor, 0.0008)
+    return GeneratedScene(things, background, rays.astype(np.float32), path, T_base_sensor, 0.0008)
 
 
 def _pitch(angle_rad: float) -> np.ndarray:

@@ -73,7 +73,7 @@ def centred_points(points: np.ndarray, viewpoint: np.ndarray | None) -> tuple[np
     origin = np.zeros(3) if viewpoint is None else viewpoint
     centred, rows = usable_points(points, origin, np.eye(3))
     if not len(rows):
-        raise InputError("the cloud is empty" if not len(points) else "every point is NaN, infinite or (0, 0, 0)")
+        raise InputError("the cloud is empty" if not len(points) else "every point is NaN, (0, 0, 0) or beyond 1e9 m")
     if viewpoint is not None and np.abs(centred[:: 1 + len(centred) // 64]).max(1).min() < _FARTHEST_SENSOR_M:
         return centred, rows, origin, True
     origin = np.median(points[rows].astype(np.float64), axis=0)

@@ -51,7 +51,7 @@ def find_support(scan: LevelScan, tolerance_m: float, max_size_m: float) -> Supp
             raised.append(plane)
     if not tolerance_m and (known := raised or ([ground] if ground else [])):
         least_m = near_m * (1.0 if scan.scale_m > 5 else 0.35)
-        near_m = max(least_m, min(5 * known[0].noise_m, near_m), 3 * known[0].noise_m)
+        near_m = max(least_m, min(7 * known[0].noise_m, near_m), 3 * known[0].noise_m)
 
     tables = []
     for plane in sorted(raised, key=lambda plane: -plane.offset_m):

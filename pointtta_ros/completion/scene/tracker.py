@@ -26,7 +26,8 @@ class Tracker:
     def reset(self) -> None:
         self.tracks: list[Track] = []
         self._stamp_s, self._clock_s = math.nan, 0.0
-        self._T_scan_level, self._T_world_scan = np.eye(4), None
+        self._T_scan_level = np.eye(4)
+        self._T_world_scan: np.ndarray | None = None
         self._drift_per_s = np.zeros(4)  # the scene's last motion past the sensor: x, y, z, yaw
         self._credit = 0.0
 
@@ -88,7 +89,7 @@ class Tracker:
     ) -> dict[int, Track]:
         """Carries the tracks into the new level frame, and pairs segments with them."""
         recentring = (self._T_scan_level[:3, 3] - scan.T_scan_level[:3, 3]) @ scan.T_scan_level[:3, :3]
-        if T_world_scan is not None:
+        if T_world_scan is not None and self._T_world_scan is not None:
             T_now_before = inverse(T_world_scan @ scan.T_scan_level) @ self._T_world_scan @ self._T_scan_level
         else:
             drift = self._drift_per_s * step_s

@@ -12,7 +12,7 @@ from pointtta_ros.completion.frames import viewed
 from pointtta_ros.completion.network import PAPER_TERMS, Network, NetworkConfig
 from pointtta_ros.completion.objects import INPUT_POINTS, ObjectScan
 from pointtta_ros.completion.packing import packed, unpacked
-from pointtta_ros.completion.pointmac import Chance, SelfSupervision, adapted_weights, encoder_with
+from pointtta_ros.completion.pointmac import Chance, Encode, SelfSupervision, adapted_weights, encoder_with
 from pointtta_ros.completion.scene.generated import PERIOD_S, SceneFrame, street, table_top
 from pointtta_ros.completion.scene.reading import read_scene
 from pointtta_ros.completion.settings import CompletionSettings
@@ -125,7 +125,8 @@ def _crapcn(device: torch.device, count: int, steps: int) -> Call:
     def run(rows: torch.Tensor) -> torch.Tensor:
         with torch.no_grad(), mixed_precision(device):
             scans, frames = inference.framed(network, unpacked(rows))
-            views, encode = viewed(scans, frames), network.backbone.encoder
+            views = viewed(scans, frames)
+            encode: Encode = network.backbone.encoder
             if steps:
                 encode = encoder_with(
                     network, adapted_weights(network, SelfSupervision(network, views, chance), count, steps)
