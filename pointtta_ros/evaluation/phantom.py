@@ -12,20 +12,23 @@ from pointtta_ros.geometry.transforms import rigid, transformed
 from pointtta_ros.io.clouds import read_cloud
 from pointtta_ros.io.files import reading
 from pointtta_ros.io.meshes import read_mesh
+from pointtta_ros.io.text import read_table
 from pointtta_ros.registration.settings import RegistrationSettings
 
 POSES = 5
+MARKER_COLUMNS = ("pre_x", "pre_y", "pre_z", "post_x", "post_y", "post_z")
 NOTE = f"The markers' mean error, averaged over {POSES} random poses of each scan, with no viewpoint."
 
 
 def evaluate(data: Path, options: RegistrationSettings) -> list[Table]:
-    """`data` holds preop.ply, deformed_ct.ply, scan_*.ply and fiducials.csv (x, y, z before, then after), in mm."""
+    """`data` holds preop.ply, deformed_ct.ply, scan_*.ply and fiducials.csv, in mm."""
     from pointtta_ros.registration.registrar import Registrar
 
     with reading(data / "fiducials.csv") as path:
-        markers = np.loadtxt(path, delimiter=",", skiprows=1, ndmin=2) / 1000
-        if markers.shape[1] != 6:
-            raise InputError("each row must hold a marker's x, y, z before and then after")
+        table = read_table(path, MARKER_COLUMNS)
+        if not (found := table.find_all(MARKER_COLUMNS)):
+            raise InputError(f"it needs the columns {', '.join(MARKER_COLUMNS)}")
+        markers = table.metres(found, "mm")
     registrar, rng = Registrar(data / "preop.ply", **options.as_dict(RegistrationSettings)), np.random.default_rng(0)
     scans = {path.stem: read_cloud(path, "mm").points for path in sorted(data.glob("scan_*.ply"))}
     ct = read_mesh(data / "deformed_ct.ply", "mm")

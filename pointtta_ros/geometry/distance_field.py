@@ -107,13 +107,13 @@ def _depth_crossed(planes: np.ndarray, cell: f32, eye: np.ndarray, points: np.nd
         dx, dy, dz = points[n, 0] - eye[0], points[n, 1] - eye[1], points[n, 2] - eye[2]
         length = np.sqrt(dx * dx + dy * dy + dz * dz) + f32(1e-6)
         along = length - short_by
-        for _ in range(48):
+        for _ in range(24):
             if along < 0:
                 break
             t = along / length
             distance = plane_at(planes, cell, eye[0] + t * dx, eye[1] + t * dy, eye[2] + t * dz)[3]
             depths[n] = max(depths[n], -distance)
-            along -= max(abs(distance), 2 * cell)
+            along -= max(abs(distance), 3 * cell)
     return depths
 
 

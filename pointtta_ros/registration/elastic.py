@@ -19,9 +19,10 @@ from pointtta_ros.registration.organ import Organ
 from pointtta_ros.registration.scan import Scan
 
 # Deviations of a camera's range, as shares of it: one for the frame, then by degree across the image.
-DEPTH_BIAS = np.take((0.012, 0.005, 0.0025, 0.001), BIAS_DEGREES)
+DEPTH_BIAS = np.take((0.011, 0.005, 0.003, 0.0015), BIAS_DEGREES)
 BIAS_RANGE = 250.0  # a camera that is made to work from further away is taken to be no worse
 STEP_DEVIATIONS = (0.3, 0.3, 0.3, 30.0, 30.0, 30.0)  # a weak prior on each step of the pose
+MISFIT = 0.05  # what the modes cannot express, as a share of the deformation
 LEAST_NOISE, LEAST_MISFIT = 0.15, 0.1
 WAKING_BEND, USUAL_BEND, MOST_BEND = 1.0, 6.0, 16.0
 USUAL_WEIGHT = 1.5  # how many well-seen modes the usual bend counts for
@@ -30,14 +31,13 @@ RIGID_EVIDENCE = 3.0  # the nats by which a rigid organ must win
 
 
 class Spoilage(NamedTuple):
-    misfit: float  # what the modes cannot express, as a share of the deformation
     sunk: float  # how likely clutter is under the surface, against over it
     reach: float  # how far from the surface clutter tends to be
     pooling: float  # how many points' worth a patch borrows from the whole scan's share of clutter
 
 
-IN_VIEW = Spoilage(misfit=0.2, sunk=0.1, reach=5.0, pooling=0.7)  # fat and instruments come in lumps, in front
-WITHOUT_VIEWPOINT = Spoilage(misfit=0.05, sunk=1.0, reach=10.0, pooling=4.0)
+IN_VIEW = Spoilage(sunk=0.25, reach=5.0, pooling=0.7)  # fat and instruments come in lumps, in front
+WITHOUT_VIEWPOINT = Spoilage(sunk=1.0, reach=10.0, pooling=4.0)
 
 
 class Stage(NamedTuple):
@@ -126,15 +126,14 @@ class _Solver:
 
     def _weigh(self, distances: np.ndarray, cosines: np.ndarray, floor: float) -> tuple[np.ndarray, ...]:
         """Each point's trust, the root of its precision, and its likelihood."""
-        misfit, sunk, reach, pooling = self.spoilage
         width = max(self.noise, floor)
         trust, weights, likelihoods, noise = weigh_inliers(
-            distances, cosines, self.patches, self.crowds, self.clutter, (width, sunk, reach, pooling)
+            distances, cosines, self.patches, self.crowds, self.clutter, (width, *self.spoilage)
         )
         self.noise = max(LEAST_NOISE, noise)
         # Misfit is shared by a patch's points, so more of them do not average it away.
         shared = f32(
-            (misfit * self.bend) ** 2
+            (MISFIT * self.bend) ** 2
             + LEAST_MISFIT**2
             + ROUGHNESS_WEIGHT * roughness(distances, weights, self.patches, self.crowds)
         )

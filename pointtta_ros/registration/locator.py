@@ -30,7 +30,7 @@ ALL_POINTS = Stage(3072, 32, (0.0, 0.0, 0.0))  # when the organ is rigid, or may
 CLEAR_EVIDENCE = 5.0
 SURE_MARGIN = 2.0
 RETRIES = 2
-BLIND_GAINS = (0.15, 0.5)  # the score that dropping the viewpoint must gain, for an accepted and a refused pose
+BLIND_GAIN = 0.25  # the score that setting the viewpoint aside must gain
 
 
 class Locator:
@@ -55,12 +55,16 @@ class Locator:
         if verdict and verdict.code in ("", "uncertain"):
             return verdict
         self._search_again(contest)
+        if scan.viewpoint is not None:
+            # A cloud that is not in its sensor's frame has its viewpoint in the wrong place.
+            blind = self._searched(replace(scan, viewpoint=None), hints)
+            if blind.best.score > contest.best.score + BLIND_GAIN:
+                contest = blind
+                self._search_again(contest)
         if matcher := self._matcher if may_learn and contest.margin < SURE_MARGIN else None:
             self._ask(matcher, contest)
         contest.retry()
         verdict = self._judged(contest, settings)
-        if scan.viewpoint is not None and (verdict.reason or verdict.margin < SURE_MARGIN):
-            verdict = self._without_viewpoint(contest, settings, hints) or verdict
         if matcher and not verdict.reason:
             matcher.commit()
         return verdict
@@ -111,20 +115,6 @@ class Locator:
         if LEAST_POINTS <= likely.sum() < 0.9 * len(likely):
             poses, _ = self.search(replace(scan, points=scan.points[likely]))
             contest.enter(*self.search.polished(scan, poses), "learned")
-
-    def _without_viewpoint(
-        self, contest: Contest, settings: RegistrationSettings, hints: Sequence[np.ndarray]
-    ) -> Verdict | None:
-        """The verdict with the viewpoint set aside, if that fits far better: the cloud was in another frame."""
-        blind = self._searched(replace(contest.scan, viewpoint=None), hints)
-        if blind.best.score < contest.best.score:
-            return None
-        if blind.margin < SURE_MARGIN:
-            self._search_again(blind)
-        blind.retry()
-        verdict = self._judged(blind, settings)
-        gain = blind.best.score - contest.best.score
-        return verdict if gain > BLIND_GAINS[bool(verdict.reason)] else None
 
     def _offer(self, contest: Contest, poses: Sequence[np.ndarray] | np.ndarray, source: str) -> None:
         if len(poses):

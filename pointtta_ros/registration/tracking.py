@@ -15,9 +15,10 @@ from pointtta_ros.registration.scan import Scan
 from pointtta_ros.registration.settings import RegistrationSettings
 from pointtta_ros.registration.sweep import Sweep
 
-CATCH_UP = Stage(192, 64, (4.0, 2.0), pose_only=True)
-FOLLOW = Stage(512, 64, (0.0, 0.0))
-STEADINESS = 2.0
+# One step a frame is enough: each frame carries on from the last.
+CATCH_UP = Stage(128, 64, (3.0, 1.0), pose_only=True)
+FOLLOW = Stage(512, 64, (0.0,))
+STEADINESS = 6.0
 MOST_SURPRISE = 10.0  # between the predicted pose and the fitted one
 AUDIT_FRAMES = 50  # a full search this often keeps a wrong lock from lasting
 MATCHER_FRAMES = 10  # while lost, only every so many frames may wait for the network
