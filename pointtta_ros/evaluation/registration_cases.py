@@ -89,9 +89,11 @@ def _tre_mm(case: FrozenCase, placed: np.ndarray) -> float:
 
 
 def evaluate(data: Path, options: RegistrationCaseSettings) -> list[Table]:
+    from pointtta_ros.learning.devices import choose_device
     from pointtta_ros.registration.registrar import Registrar
 
-    settings = options.as_dict(RegistrationSettings) | {"mesh_units": "m", "mesh_axes": "lps"}
+    device = str(choose_device(options.device))
+    settings = options.as_dict(RegistrationSettings) | {"mesh_units": "m", "mesh_axes": "lps", "device": device}
     rows = []
     for organ, group in tqdm(_by_organ(data, options), "organs", leave=False, disable=None):
         registrar = Registrar((organ.vertices, organ.faces), **settings)
