@@ -88,7 +88,7 @@ def _complete(folder: Path, device: str) -> tuple[View, View]:
         found, true = step.frame.objects, scene.frame(step.arrival.index).poses[:, :3, 3]
         errors_m = [np.linalg.norm(true - each.T_scan_object[:3, 3], axis=1).min() for each in found]
         print(f"{name}: completed {len(found)} objects where there are {len(true)}; ", end="")
-        print(f"their centres are a median {1000 * np.median(errors_m):.0f} mm from the true ones")
+        print(f"their centres are a median {1000 * np.median(errors_m):.1f} mm from the true ones")
         views.append(completion_view(f"{title}, completed", step.frame))
     return views[0], views[1]
 
