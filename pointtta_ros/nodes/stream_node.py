@@ -16,6 +16,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 
+from pointtta_ros.allocator import return_freed_memory
 from pointtta_ros.errors import InputError
 from pointtta_ros.nodes import parameters
 from pointtta_ros.nodes.conversion import message_class
@@ -202,3 +203,4 @@ def _free_memory() -> None:
     gc.unfreeze()
     gc.collect()
     torch.cuda.empty_cache()
+    return_freed_memory()

@@ -58,6 +58,8 @@ class CompletionStreamSettings(StreamSettings, CompletionSettings):
     child_frame: str = setting("object", "Object frames are named this, then _ and the id.", live=True)
 
     def __post_init__(self) -> None:
+        if self.up_axis is True:  # ROS reads an unquoted y as yes
+            object.__setattr__(self, "up_axis", "y")
         super().__post_init__()
         _check_child_frame(self.child_frame)
 

@@ -132,6 +132,10 @@ def test_up_in_an_optical_frame(make_stream, scene, told_by):
     assert all(matrix(each.bbox.center)[1, 2] < -0.99 for each in objects.detections)
 
 
+def test_up_axis_y_survives_ros_yaml():
+    assert CompletionStreamSettings(up_axis=True).up_axis == "y"
+
+
 def test_float64_map_coordinates_take_the_viewpoint_from_tf_and_keep_their_precision(make_stream, scene):
     stream, T_map_sensor = make_stream(sensor_frame="sensor"), rigid(yaw_rotation(1), (4e5, 5e6, 300))
     stream.on_tf(received(tf("map", "sensor", T_map_sensor)), static=True)
