@@ -10,7 +10,8 @@ from tqdm import tqdm
 from pointtta_ros.completion.settings import CompletionSettings
 from pointtta_ros.evaluation.completion_cases import NOTE, Case, compared
 from pointtta_ros.evaluation.tables import Table
-from pointtta_ros.geometry.transforms import inverse, rigid, yaw_rotation
+from pointtta_ros.geometry.sampling import sample_surface
+from pointtta_ros.geometry.transforms import inverse, rigid, transformed, yaw_rotation
 from pointtta_ros.io.mesh_folders import read_meshes
 from pointtta_ros.settings import setting
 
@@ -53,6 +54,7 @@ def drive_past(shapes: list[np.ndarray], options: DriveBySettings) -> list[Table
             "with odometry": _error(completer, parked, odometry=True),
             "without odometry": _error(completer, parked, odometry=False),
             "moving object": _error(completer, driving, odometry=True),
+            "the truth, sampled anew": _cd_l1(_resampled(parked[-1]), parked[-1]),
         }
         for name, error in found.items():
             errors.setdefault(name, []).append(error)
@@ -87,11 +89,19 @@ def _error(completer: "Completer", frames: list["SceneFrame"], odometry: bool) -
     completer.reset()
     for frame in frames:
         found = completer.track(frame.points, frame.stamp_s, frame.T_world_sensor if odometry else None)
-    if not found:
-        return np.nan
+    return _cd_l1(max(found, key=lambda each: len(each.scan_rows)).points, frame) if found else np.nan
+
+
+def _resampled(frame: "SceneFrame") -> np.ndarray:
+    """Other random points of the true surface: what a perfect completion would score."""
+    thing = frame.things[0]
+    faces = np.arange(3 * len(thing.corners)).reshape(-1, 3)
+    points = sample_surface(thing.corners.reshape(-1, 3), faces, len(thing.surface), np.random.default_rng(1))[0]
+    return transformed(frame.poses[0], points - (0, 0, frame.boxes[0, 5] / 2))
+
+
+def _cd_l1(points: np.ndarray, frame: "SceneFrame") -> float:
     T_object_sensor = inverse(frame.poses[0])
     T_object_sensor[:3] /= np.linalg.norm(frame.boxes[0, 3:6])
-    truth = frame.surfaces[0] @ T_object_sensor[:3, :3].T + T_object_sensor[:3, 3]
-    return Case(frame.points, frame.boxes[0], truth, T_object_sensor).cd_l1(
-        max(found, key=lambda each: len(each.scan_rows)).points
-    )
+    truth = transformed(T_object_sensor, frame.surfaces[0])
+    return Case(frame.points, frame.boxes[0], truth, T_object_sensor).cd_l1(points)

@@ -15,7 +15,7 @@ from pointtta_ros.evaluation.drive_by import DriveBySettings, drive_past
 def test_a_drive_by_scores_every_case():
     shape = procedural_shape("car", np.random.default_rng(0))
     (table,) = drive_past([shape], DriveBySettings(device="cpu", steps=0, views=2))
-    assert len(table.rows) == 5 and all(row["missed"] == 0 and 3 < row["cd_l1"] < 25 for row in table.rows)
+    assert len(table.rows) == 6 and all(row["missed"] == 0 and 3 < row["cd_l1"] < 25 for row in table.rows)
 
 
 def test_completion_comes_nearer_to_other_frames_than_the_scan_does(drive, tmp_path):

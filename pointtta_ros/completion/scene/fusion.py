@@ -15,7 +15,7 @@ from pointtta_ros.geometry.upright_icp import aligned, misfit, probe_normals
 from pointtta_ros.geometry.voxels import thinned
 
 NEW_VIEW_RAD = math.radians(3)
-_PROBE_POINTS = 160
+_PROBE_POINTS = 224
 _TARGET_POINTS = 1024
 _REACH_SHARE = 0.06  # of the object's diagonal, as is the next
 _EMPTY_MARGIN_SHARE = 0.03
