@@ -17,10 +17,12 @@ CONTENDING = 0.14  # a pose that holds this much less of the scan than the best 
 SCORE_DEVIATION = 0.07  # a pose that scores this much less is e times less likely to be the right one
 FINALISTS = 6
 MOST_TRIALS = 6  # for each batch of poses
+MOST_VARIANTS = 2  # of one pose
 # A score is the mean log likelihood of the bent organ, with these terms added.
 SHARE_WEIGHT, BEND_WEIGHT, HIDDEN_WEIGHT = 1.5, 0.1, 3.0
 UNTRIED_WEIGHT = 4.0  # a low estimate of the score that a unit of share is worth
 UNIT_MARGIN = 0.25  # wrong poses hardly ever won by this much on validation scans
+FAVOUR = 0.15
 FULL_PATCHES = 150  # a scan with fewer patches on the organ wins by chance more easily
 
 
@@ -29,6 +31,7 @@ class Entry(NamedTuple):
     share: float
     score: float
     source: str
+    retried: bool = False
 
 
 class Contest:
@@ -46,14 +49,17 @@ class Contest:
     def enter(self, poses: np.ndarray, shares: np.ndarray, source: str) -> None:
         """Rigid poses `T_organ_centred` and the share of the scan that each holds."""
         least = max(shares.max(), max((entry.share for entry in self._tried), default=0.0)) - CONTENDING
-        order, trials, waiting = np.argsort(-shares, kind="stable"), 0, []
-        for index in order:
+        trials, waiting = 0, []
+        for index in np.argsort(-shares, kind="stable"):
             if shares[index] < least or trials == MOST_TRIALS:
                 waiting.append(index)
-            elif not (self.organ.apart(poses[index], self._starts) < SAME).any():
+                continue
+            apart = self.organ.apart(poses[index], self._starts)
+            if (apart > SAME).all() and (apart < DIFFERENT).sum() < MOST_VARIANTS:
                 self._tried.append(self._scored(Estimate(poses[index]), TRIAL, float(shares[index]), source))
-                self._starts = np.concatenate([self._starts, poses[index, None]])
-                trials += 1
+                self._starts, trials = np.concatenate([self._starts, poses[index, None]]), trials + 1
+            else:
+                waiting.append(index)
         self._untried = np.concatenate([self._untried, poses[waiting]])
         self._untried_shares = np.concatenate([self._untried_shares, shares[waiting]])
         self.margin = self._margin()
@@ -64,8 +70,19 @@ class Contest:
         for entry in sorted(self._tried, key=lambda entry: -entry.score):
             if all(self.organ.apart(entry.estimate.T, other.estimate.T) > 2 * SAME for other in finalists):
                 finalists.append(entry)
-        self._tried = [self._scored(each.estimate, RETRIAL, each.share, each.source) for each in finalists[:FINALISTS]]
+        self._tried = [
+            each if each.retried else self._scored(each.estimate, RETRIAL, each.share, each.source)
+            for each in finalists[:FINALISTS]
+        ]
         self.margin = self._margin()
+
+    def favour(self, T: np.ndarray) -> None:
+        """Lets poses near `T` win a near tie. That can change the best guess, but never widens the margin."""
+        near = self.organ.apart(T, np.stack([entry.estimate.T for entry in self._tried])) < 1.5 * DIFFERENT
+        self._tried = [
+            each._replace(score=each.score + FAVOUR * won) for each, won in zip(self._tried, near, strict=True)
+        ]
+        self.margin = min(self.margin, self._margin())
 
     def rivalry(self) -> float:
         """The mean distance from the best pose to all, by their chance of being the right one."""
@@ -83,7 +100,7 @@ class Contest:
         estimate = refined(self.organ, self.scan, start, stage)
         score = estimate.likelihood + SHARE_WEIGHT * share - BEND_WEIGHT * math.log1p(estimate.bend)
         score -= HIDDEN_WEIGHT * hidden_share(self.organ, self.scan, estimate)
-        return Entry(estimate, share, score if math.isfinite(score) else -1e9, source)
+        return Entry(estimate, share, score if math.isfinite(score) else -1e9, source, stage is RETRIAL)
 
     def _margin(self) -> float:
         best, apart = self.best, self._distances()

@@ -30,6 +30,7 @@ ALL_POINTS = Stage(3072, 32, (0.0, 0.0, 0.0))  # when the organ is rigid, or may
 CLEAR_EVIDENCE = 5.0
 SURE_MARGIN = 2.0
 RETRIES = 2
+ASKED_ABOUT = ("ambiguous", "no_match", "free_space")  # the refusals that another pose could lift
 BLIND_GAIN = 0.25  # the score that setting the viewpoint aside must gain
 
 
@@ -61,12 +62,13 @@ class Locator:
             if blind.best.score > contest.best.score + BLIND_GAIN:
                 contest = blind
                 self._search_again(contest)
-        if matcher := self._matcher if may_learn and contest.margin < SURE_MARGIN else None:
-            self._ask(matcher, contest)
         contest.retry()
         verdict = self._judged(contest, settings)
-        if matcher and not verdict.reason:
-            matcher.commit()
+        if may_learn and verdict.code in ASKED_ABOUT and (matcher := self._matcher):
+            self._ask(matcher, contest)
+            verdict = self._judged(contest, settings)
+            if not verdict.reason:
+                matcher.commit()
         return verdict
 
     def reset(self) -> None:
@@ -115,6 +117,8 @@ class Locator:
         if LEAST_POINTS <= likely.sum() < 0.9 * len(likely):
             poses, _ = self.search(replace(scan, points=scan.points[likely]))
             contest.enter(*self.search.polished(scan, poses), "learned")
+        contest.retry()
+        contest.favour(centred_pose(self.organ, scan, proposals.poses[0]))
 
     def _offer(self, contest: Contest, poses: Sequence[np.ndarray] | np.ndarray, source: str) -> None:
         if len(poses):

@@ -134,7 +134,7 @@ class Registrar:
                     fit = self.track(
                         np.resize(points, (20_000, 3)).astype(kind), stamp_s, viewpoint, rigid(np.eye(3), -eye)
                     )
-                self.deform(points, fit)
+                self.deform(points, fit).uncertainty_m(self.organ.surface)
             self._locator.warm_up()
         finally:
             self.settings = settings

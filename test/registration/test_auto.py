@@ -10,7 +10,7 @@ from pointtta_ros.registration import learned
 from pointtta_ros.registration.posterior import centred_pose
 from pointtta_ros.registration.search import PoseSearch
 
-PLANE = np.random.default_rng(0).uniform((-0.05, -0.05, 0.1), (0.05, 0.05, 0.101), (900, 3))
+NOISE = np.random.default_rng(0).uniform((-0.08, -0.08, 0.1), (0.08, 0.08, 0.26), (900, 3))
 
 
 class Scripted:
@@ -43,7 +43,7 @@ def test_auto_asks_only_in_doubt_and_a_refused_frame_teaches_nothing(scripted):
     finder, matcher = scripted("auto", truth.T_scan_model)
     assert np.array_equal(finder.register(truth.points).T_scan_model, registrar().register(truth.points).T_scan_model)
     assert matcher.calls == []
-    assert not finder.register(PLANE).accepted
+    assert not finder.register(NOISE).accepted
     assert matcher.calls == ["propose"]
     finder.track([], 5.0)
     finder.track([], 1.0)
@@ -84,7 +84,7 @@ def test_the_shipped_matcher_passes_the_gate():
     fit = registrar(method="learned").register(truth.points)
     assert fit.accepted
     assert error_mm(registrar(method="learned").deform(truth.points, fit), truth) < 0.2
-    assert not registrar(method="learned").register(PLANE).accepted
+    assert not registrar(method="learned").register(NOISE).accepted
 
 
 def test_named_weights_that_are_missing_are_an_error(tmp_path):
