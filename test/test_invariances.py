@@ -55,12 +55,14 @@ def test_an_object_grows_with_its_scan(completer, completed, scale):
 
 
 @pytest.mark.parametrize("move", MOVES)
-def test_a_scene_moves_with_its_scan(move):
+@pytest.mark.parametrize("tells_viewpoint", [True, False])
+def test_a_scene_moves_with_its_scan(move, tells_viewpoint):
     completer, scan = Completer(device="cpu", steps=0), table_top(objects=3, points=30_000).frame(0).points
     T, points = drawn(move, scan, 2)
+    viewpoint = T[:3, 3] if tells_viewpoint else (0, 0, 0)
     expected, found = (
         np.array([each.T_scan_object[:3, 3] for each in objects])
-        for objects in (completer.complete_scene(scan), completer.complete_scene(points, viewpoint=T[:3, 3]))
+        for objects in (completer.complete_scene(scan), completer.complete_scene(points, viewpoint=viewpoint))
     )
     assert len(found) == len(expected) == 3
     assert cKDTree(expected).query(transformed(inverse(T), found))[0].max() < (1e-4 if move == "none" else 0.025)
