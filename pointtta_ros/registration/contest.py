@@ -17,7 +17,6 @@ CONTENDING = 0.14  # a pose that holds this much less of the scan than the best 
 SCORE_DEVIATION = 0.07  # a pose that scores this much less is e times less likely to be the right one
 FINALISTS = 6
 MOST_TRIALS = 6  # for each batch of poses
-MOST_VARIANTS = 2  # of one pose
 # A score is the mean log likelihood of the bent organ, with these terms added.
 SHARE_WEIGHT, BEND_WEIGHT, HIDDEN_WEIGHT = 1.5, 0.1, 3.0
 UNTRIED_WEIGHT = 4.0  # a low estimate of the score that a unit of share is worth
@@ -53,13 +52,9 @@ class Contest:
         for index in np.argsort(-shares, kind="stable"):
             if shares[index] < least or trials == MOST_TRIALS:
                 waiting.append(index)
-                continue
-            apart = self.organ.apart(poses[index], self._starts)
-            if (apart > SAME).all() and (apart < DIFFERENT).sum() < MOST_VARIANTS:
+            elif (self.organ.apart(poses[index], self._starts) > SAME).all():
                 self._tried.append(self._scored(Estimate(poses[index]), TRIAL, float(shares[index]), source))
                 self._starts, trials = np.concatenate([self._starts, poses[index, None]]), trials + 1
-            else:
-                waiting.append(index)
         self._untried = np.concatenate([self._untried, poses[waiting]])
         self._untried_shares = np.concatenate([self._untried_shares, shares[waiting]])
         self.margin = self._margin()

@@ -29,8 +29,9 @@ FINAL = Stage(576, 64, (3.0, 2.0, 1.0, 0.0))
 ALL_POINTS = Stage(3072, 32, (0.0, 0.0, 0.0))  # when the organ is rigid, or may be
 CLEAR_EVIDENCE = 5.0
 SURE_MARGIN = 2.0
+SURE_BEND = 11.0  # a wrong pose can fit by bending a lot, so such a fit earns a second search
 RETRIES = 2
-ASKED_ABOUT = ("ambiguous", "no_match", "free_space")  # the refusals that another pose could lift
+ASKED_ABOUT = ("ambiguous", "no_match", "free_space", "uncertain")  # the refusals that another pose could lift
 BLIND_GAIN = 0.25  # the score that setting the viewpoint aside must gain
 
 
@@ -53,7 +54,7 @@ class Locator:
             return found
         contest = self._searched(scan, hints)
         verdict = self._judged(contest, settings) if contest.margin >= SURE_MARGIN else None
-        if verdict and verdict.code in ("", "uncertain"):
+        if verdict and verdict.code in ("", "uncertain") and verdict.posterior.estimate.bend < SURE_BEND:
             return verdict
         self._search_again(contest)
         if scan.viewpoint is not None:
