@@ -21,7 +21,7 @@ class CompletedObject:
     confidence: np.ndarray  # per point, 0 to 1; 1 where measured
     box: np.ndarray  # x, y, z, length, width, height, yaw
     T_scan_object: np.ndarray  # the box's pose, which unlike its yaw also holds where z is not up
-    scan_rows: np.ndarray  # the rows of the input that show this object, each distinct point once
+    scan_rows: np.ndarray  # the rows of the input that show this object
     id: int = 0
     box_index: int | None = None  # the row of the given boxes
     completed: bool = True  # False while a track waits for its turn: measured points only, and a rough box

@@ -36,19 +36,26 @@ def thinned(points: np.ndarray, size_m: float) -> np.ndarray:
 
 
 def shuffled_rows(points: np.ndarray, count: int) -> np.ndarray:
-    """Up to about `count` rows of distinct float32 points, in a random order that follows from their values alone."""
-    rows, hashes = _lowest_hashes(points.view(np.uint32), min(1.0, 1.1 * count / max(len(points), 1)))
-    return rows[_distinct_order(hashes)[:count]]
+    """Up to `count` rows of distinct float32 points, in a random order that follows from their values alone."""
+    return shuffled_groups(points, np.arange(len(points)), np.array([0, len(points)]), count)[0][:count]
 
 
 def shuffled_groups(
-    points: np.ndarray, rows: np.ndarray, labels: np.ndarray, groups: int
+    points: np.ndarray, rows: np.ndarray, start: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`shuffled_rows` for each label of `rows` at once: group `g` is `shuffled[start[g] : start[g + 1]]`."""
-    _, hashes = _lowest_hashes(points.take(rows, axis=0).view(np.uint32), 1.0)
-    keys = labels.astype(np.int64) << _HASH_BITS | hashes
-    order = _distinct_order(keys)
-    return rows[order], np.searchsorted(keys[order], np.arange(groups + 1) << _HASH_BITS)
+    """`shuffled_rows` for each group `rows[start[g] : start[g + 1]]` at once, as new rows and starts.
+
+    A large group keeps a few more than `count`.
+    """
+    shares = np.minimum(1.15 * count / np.maximum(np.diff(start), 1), 1.0)
+    while True:
+        drawn, keys = _lowest_hashes(points.view(np.uint32), rows, start, shares)
+        order = _distinct_order(keys)
+        new_start = np.searchsorted(keys[order], np.arange(len(start)) << _HASH_BITS)
+        short = (shares < 1) & (np.diff(new_start) < count)  # many of its points were repeats
+        if not short.any():
+            return drawn[order], new_start
+        shares[short] = np.minimum(4 * shares[short], 1.0)
 
 
 def _distinct_order(keys: np.ndarray) -> np.ndarray:
@@ -105,19 +112,24 @@ def grouped(labels: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @njit(cache=True, nogil=True)
-def _lowest_hashes(bits: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
-    rows, hashes = np.empty(len(bits), np.int64), np.empty(len(bits), np.int64)
+def _lowest_hashes(
+    bits: np.ndarray, rows: np.ndarray, start: np.ndarray, shares: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's share of its rows, and their keys: the group, then the point's hash."""
+    drawn, keys = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
     count = 0
-    for i in range(len(bits)):
-        mixed = np.uint64(0)
-        for axis in range(3):
-            mixed = (mixed ^ np.uint64(bits[i, axis])) * _GOLDEN
-            mixed ^= mixed >> np.uint64(29)
-        value = np.int64((mixed * _GOLDEN) >> np.uint64(64 - _HASH_BITS))
-        if value <= share * 2.0**_HASH_BITS:
-            rows[count], hashes[count] = i, value
-            count += 1
-    return rows[:count], hashes[:count]
+    for group in range(len(shares)):
+        limit = np.int64(shares[group] * 2.0**_HASH_BITS)
+        for i in rows[start[group] : start[group + 1]]:
+            mixed = np.uint64(0)
+            for axis in range(3):
+                mixed = (mixed ^ np.uint64(bits[i, axis])) * _GOLDEN
+                mixed ^= mixed >> np.uint64(29)
+            value = np.int64((mixed * _GOLDEN) >> np.uint64(64 - _HASH_BITS))
+            if value <= limit:
+                drawn[count], keys[count] = i, group << _HASH_BITS | value
+                count += 1
+    return drawn[:count], keys[:count]
 
 
 @njit(cache=True, nogil=True)

@@ -20,7 +20,7 @@ _TARGET_POINTS = 1024
 _REACH_SHARE = 0.06  # of the object's diagonal, as is the next
 _EMPTY_MARGIN_SHARE = 0.03
 _GOOD_MISFIT, _WORST_MISFIT = 0.33, 0.6
-_MOST_CONTRADICTED = 0.1
+_MOST_CONTRADICTED = 0.06
 
 
 @dataclass(frozen=True, eq=False)

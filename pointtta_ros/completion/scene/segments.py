@@ -20,6 +20,7 @@ from pointtta_ros.geometry.transforms import inverse
 from pointtta_ros.geometry.voxels import grouped, members_above, shuffled_groups, shuffled_rows
 
 MIN_DISTINCT_POINTS = 4
+_KEPT_POINTS = 4096
 _BOX_MARGIN = 0.02  # of its diagonal: detectors' boxes are inexact
 
 
@@ -29,6 +30,7 @@ class Segment:
 
     points: np.ndarray  # float32, distinct and shuffled, so that any leading slice is an even thinning
     rows: np.ndarray  # the input row of each
+    all_rows: np.ndarray  # with those that a large object has no need of
     eye: np.ndarray
     bounds: np.ndarray  # the given box, or else the box of the points
     support_z_m: float | None = None
@@ -51,10 +53,10 @@ class Segmentation(NamedTuple):
 
 
 def whole_segment(points: np.ndarray, rows: np.ndarray, sensor_known: bool, box: np.ndarray | None = None) -> Segment:
-    kept = shuffled_rows(points, len(points))
+    kept = shuffled_rows(points, _KEPT_POINTS)
     points = points.take(kept, axis=0)
-    bounds, eye = fit_box(points) if box is None else box, eye_for(points[:4096], sensor_known)
-    return Segment(points, rows[kept], eye, bounds, box_index=None if box is None else 0)
+    bounds, eye = fit_box(points) if box is None else box, eye_for(points, sensor_known)
+    return Segment(points, rows[kept], rows, eye, bounds, box_index=None if box is None else 0)
 
 
 def level_box(box: GivenBox, T_scan_level: np.ndarray) -> np.ndarray:
@@ -68,7 +70,7 @@ def segment(scan: LevelScan, settings: SceneSettings, boxes: list[GivenBox] | No
     support = find_support(scan, settings.support_tolerance_m, settings.max_size_m)
     if support is None and boxes is None and alone and (centred or is_one_piece(scan.sample)):
         whole = whole_segment(scan.points, scan.rows, scan.sensor_known)
-        if len(whole.points) < settings.min_points:
+        if len(whole.points) < min(settings.min_points, _KEPT_POINTS):
             return Segmentation([], Counter(scrap=1))
         if whole.bounds[3] <= settings.max_size_m:
             return Segmentation([whole], Counter(), whole=True)
@@ -80,7 +82,9 @@ def segment(scan: LevelScan, settings: SceneSettings, boxes: list[GivenBox] | No
     else:
         bounds, skipped = np.reshape([level_box(box, scan.T_scan_level) for box in boxes], (-1, 7)), Counter()
         members, labels, support_z = _members_of_boxes(scan, standing, boxes)
-    members, start = shuffled_groups(scan.points, members, labels, len(bounds))
+    order, all_start = grouped(labels, len(bounds))
+    all_rows = scan.rows.take(members := members.take(order))
+    members, start = shuffled_groups(scan.points, members, all_start, _KEPT_POINTS)
     points, rows, eye = scan.points.take(members, axis=0), scan.rows[members], np.zeros(3)
 
     segments: list[Segment] = []
@@ -95,7 +99,8 @@ def segment(scan: LevelScan, settings: SceneSettings, boxes: list[GivenBox] | No
             skipped["over max_objects"] += 1
         else:
             z = None if math.isnan(support_z[index]) else float(support_z[index])
-            segments.append(Segment(points[own], rows[own], eye, bounds[index], z, None if boxes is None else index))
+            every, box_index = all_rows[all_start[index] : all_start[index + 1]], None if boxes is None else index
+            segments.append(Segment(points[own], rows[own], every, eye, bounds[index], z, box_index))
     return Segmentation(segments, skipped, support is not None)
 
 
@@ -116,4 +121,5 @@ def _members_of_boxes(
         groups.append(near[inside_box(scan.points.take(near, axis=0), T_box_level, half_size)])
         if len(touched):
             support_z[index] = standing.support_z[touched].mean()
-    return np.concatenate(groups), np.repeat(np.arange(len(boxes)), [len(each) for each in groups[1:]]), support_z
+    labels = np.repeat(np.arange(len(boxes), dtype=np.int32), [len(each) for each in groups[1:]])
+    return np.concatenate(groups), labels, support_z

@@ -127,4 +127,4 @@ class Tracker:
 
 
 def _prominence(segment: Segment) -> float:
-    return math.sqrt(segment.bounds[3] * segment.size_m) * len(segment.rows) ** 0.25 / (segment.range_m + 1e-6)
+    return math.sqrt(segment.bounds[3] * segment.size_m) * len(segment.all_rows) ** 0.25 / (segment.range_m + 1e-6)

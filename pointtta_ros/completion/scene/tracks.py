@@ -113,7 +113,7 @@ class Track:
             return math.inf
         return (
             angle_between(self.eye, self.eye_used) / NEW_VIEW_RAD
-            + 4 * max(len(self.segment.points) / self.points_used - 1, 0)
+            + 4 * max(len(self.segment.all_rows) / self.points_used - 1, 0)
             + self.frames_carried / _STALE_FRAMES
             + 2 * self.lost_hold
             + (wants_adaptation and not self.adapted)
@@ -142,7 +142,7 @@ class Track:
             surface.box[6] += math.pi * (math.cos(turn) < 0)
         self.surface, self.T_track_shape, self.adapted = surface, T_track_shape, adapted
         self.views_used = 1 + self._other_views(view_limit)
-        self.eye_used, self.points_used = self.eye, len(self.segment.points)
+        self.eye_used, self.points_used = self.eye, len(self.segment.all_rows)
         self.frames_carried, self.lost_hold = 0, False
 
     def remember(self, view_limit: int) -> None:

@@ -15,7 +15,7 @@ from pointtta_ros.evaluation.benchmarks.completion import STREET_POINTS
 from pointtta_ros.evaluation.benchmarks.settings import BenchSettings
 from pointtta_ros.evaluation.benchmarks.timing import Call, Case
 
-_BAG_FRAMES = (4, 40)
+_BAG_FRAMES = (3, 30)
 
 
 def cases(settings: BenchSettings) -> Iterator[Case]:

@@ -66,8 +66,9 @@ def cases(settings: BenchSettings) -> Iterator[Case]:
         yield Case(f"one object, {name}", usual, partial(one_object, INPUT_POINTS, steps=steps), *peer, headline=True)
     yield Case("one object, adapted, no box", usual, partial(one_object, INPUT_POINTS, boxed=False), headline=True)
     yield Case("one object, adapted, with mesh", usual, partial(one_object, INPUT_POINTS, mesh=True))
-    batch_peer = partial(_crapcn, device, 32, 3) if on_gpu else None
-    yield Case("32 objects, adapted", usual + " each", partial(batch, 32), "CRA-PCN, K=3", batch_peer, headline=on_gpu)
+    if on_gpu:  # a CPU takes the objects one by one
+        peer = "CRA-PCN, K=3", partial(_crapcn, device, 32, 3)
+        yield Case("32 objects, adapted", usual + " each", partial(batch, 32), *peer, headline=True)
 
     road = f"street, {STREET_POINTS:,} points"
     yield Case("scene, adapted", road, partial(scene, partial(_street, STREET_POINTS)), headline=on_gpu)
