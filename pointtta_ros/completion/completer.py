@@ -174,10 +174,10 @@ class Completer:
     def _learn(self, tracks: list[Track], scans: list[ObjectScan]) -> float:
         began = time.perf_counter()
         pairs = zip(tracks, scans, strict=True)
-        lessons = [(track, earlier, later) for track, later in pairs if (earlier := track.lesson(later)) is not None]
+        lessons = [(track, earlier, later) for track, later in pairs if len(earlier := track.lesson(later)) > 1]
         if lessons:  # one a frame, shared out among the objects
             track, earlier, later = min(lessons, key=lambda lesson: lesson[0].lessons_given)
-            self.model.learn(earlier, later)
+            self.model.learn(track.id, earlier, later)
             track.lessons_given += 1
         return time.perf_counter() - began
 

@@ -96,9 +96,9 @@ class ObjectModel:
         tables = inference.surfaces(self._fast, frames, prediction)
         return tables, sound & tables.sum((1, 2)).isfinite()
 
-    def learn(self, earlier: ObjectScan, later: ObjectScan) -> None:
-        """In continual mode, lets `later`, more of the same object in the same frame, teach how `earlier` completes."""
-        if self._learner is not None and self._learner.learn(earlier, later):
+    def learn(self, track_id: int, earlier: Sequence[ObjectScan], later: ObjectScan) -> None:
+        """In continual mode, lets a track's fused scan teach how its single views, in the same frame, complete."""
+        if self._learner is not None and self._learner.learn(track_id, earlier, later):
             self._adopt()
 
     def reset(self) -> None:

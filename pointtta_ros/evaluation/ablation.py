@@ -39,7 +39,7 @@ class AblationSettings(CaseSettings, DeviceSettings):
     variants: str = setting(
         "ablation_weights", "The folder for the variants. Those already there are not trained again."
     )
-    max_steps: int = setting(300, "Training steps for each variant.", low=1)
+    max_steps: int = setting(200, "Training steps for each variant.", low=1)
     batch: int = setting(16, "Examples a step.", low=1)
     procedural: int = setting(2000, "How many procedural shapes to add.", low=0)
 
@@ -50,7 +50,7 @@ def evaluate(data: Path, options: AblationSettings) -> list[Table]:
     from pointtta_ros.completion.objects import ObjectScan
 
     cases = [case for each in read_case_sets(data, options.every).values() for case in each]
-    weights = _trained(options.replace(meshes=options.meshes or data / "train.npz"))
+    weights = trained(options.replace(meshes=options.meshes or data / "train.npz"), list(VARIANTS))
     rows, errors = [], {}
 
     def scored(variant: str, adaptation: str, steps: int, boxed: bool) -> np.ndarray:
@@ -71,15 +71,16 @@ def evaluate(data: Path, options: AblationSettings) -> list[Table]:
     return [Table("Ablation", rows, f"{NOTE} Rows with no steps are compared with the baseline.")]
 
 
-def _trained(options: AblationSettings) -> dict[str, str]:
-    """Each variant's checkpoint."""
+def trained(options: AblationSettings, names: list[str]) -> dict[str, str]:
+    """The checkpoints of the named variants, each listed after the one it starts from."""
     from pointtta_ros.completion.training.sources import sources
     from pointtta_ros.completion.training.task import CompletionTask
     from pointtta_ros.learning.loop import fit, prepare
 
     paths, data = {"": "" if options.start == "shipped" else options.start}, None
     shared = {name: getattr(options, name) for name in ("device", "max_steps", "batch", "procedural")}
-    for name, (start, changes) in VARIANTS.items():
+    for name in names:
+        start, changes = VARIANTS[name]
         paths[name] = str(Path(options.variants) / f"{name}.safetensors")
         if not Path(paths[name]).exists():
             # The baseline is already trained, so it moves slowly while the new heads learn.

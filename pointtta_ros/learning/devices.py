@@ -12,6 +12,7 @@ log = logging.getLogger(__name__)
 
 def choose_device(name: str) -> torch.device:
     """The named device. Only `auto` may settle for the CPU, and it logs its choice."""
+    name = name.strip().lower()
     if name == "auto":
         device = choose_device("cuda" if torch.cuda.is_available() else "cpu")
         log.info("device=auto chose %s", describe(device))

@@ -16,4 +16,3 @@ class TrainingSettings(DeviceSettings):
     validations: int = setting(10, "How many times to validate and save along the way.", low=1)
     resume: bool = setting(False, "Go on from the state saved beside the output.")
     overwrite: bool = setting(False, "Replace an existing output.")
-    compile: bool = setting(False, "Use torch.compile: a slower start and faster steps.")

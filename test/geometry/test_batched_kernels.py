@@ -22,6 +22,7 @@ def clouds(*counts):
 
 
 def by_triton(module, name, *arguments):
+    pytest.importorskip("numpy", "1.22", reason="Triton's interpreter needs it")
     kernel = getattr(pytest.importorskip(f"pointtta_ros.geometry.{module}"), name)
     return kernel(*(each.to(TRITON_DEVICE) if torch.is_tensor(each) else each for each in arguments)).cpu()
 

@@ -127,13 +127,14 @@ class Track:
         fused = self.memory.fused(moved(inverse(self.T_level_track), scan.points), self.size_m, self.sight)
         return ObjectScan(moved(self.T_level_track, fused), scan.eye, scan.box, scan.support_z_m, fused=True)
 
-    def lesson(self, later: ObjectScan) -> ObjectScan | None:
-        """An earlier view from which the `later` scan shows much that was hidden, in the same frame."""
-        views = [view for view in self.memory.views if angle_between(view.eye, self.eye) > _LESSON_RAD]
-        if not views or not later.fused:
-            return None
-        view, T = views[self.lessons_given % len(views)], self.T_level_track
-        return ObjectScan(moved(T, view.points), transformed(T, np.array(view.eye)), later.box, later.support_z_m)
+    def lesson(self, later: ObjectScan) -> list[ObjectScan]:
+        """The earlier views from which the `later` scan shows much that was hidden, in the same frame."""
+        T = self.T_level_track
+        return [
+            ObjectScan(moved(T, view.points), transformed(T, np.array(view.eye)), later.box, later.support_z_m)
+            for view in self.memory.views
+            if later.fused and angle_between(view.eye, self.eye) > _LESSON_RAD
+        ]
 
     def take(self, shape: Shape, adapted: bool, view_limit: int) -> None:
         surface, T_track_shape = Surface.of(shape, self.segment), inverse(self.T_level_track)

@@ -74,7 +74,7 @@ def feedback_losses(network: Network, scans: Scans, truth: Truth, unadapted: int
             (chamfer + COARSE_WEIGHT * coarse_loss(prediction, frames, truth) + SURFACE_WEIGHT * surface) * weights
         ).sum()
     )
-    figures["train_cd"], figures["surface"] = 1e3 * (chamfer * truth.usable).mean(), surface.mean()
+    figures["train_cd"], figures["surface"] = 1e3 * (chamfer * truth.usable).mean(), (surface * truth.usable).mean()
 
     # The steps share their weights, so each later one runs on half as many rows, about where the boxes begin.
     rows = slice(unadapted, count)

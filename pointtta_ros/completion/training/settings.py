@@ -25,3 +25,4 @@ class CompletionTrainingSettings(TrainingSettings):
     inner_steps: int = setting(3, "Meta-training's gradient steps for each object.", low=1, high=10)
     auxiliary_weight: float = setting(1.0, "The weight of the Bi-Aux losses.", low=0.0, high=1.0)
     backbone_pace: float = setting(1.0, "Multiplies the learning rate of completion, against Bi-Aux.", low=0, high=1)
+    compile: bool = setting(False, "Use torch.compile (torch 2.6 or later): a slower start and faster steps.")

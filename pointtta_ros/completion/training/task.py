@@ -1,5 +1,6 @@
 """`pointtta train completion`."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -100,7 +101,9 @@ class CompletionTask(Task):
         return {name: 1e3 * torch.cat(errors).mean().item() for name, errors in scores.items()}
 
     def _outcomes(self, scans: Scans) -> dict[str, inference.Outcome]:
-        with mixed_precision(self._device), torch.compiler.set_stance("force_eager"):
+        # Compiling again for validation would cost more than it saves.
+        eager = torch.compiler.set_stance("force_eager") if self._settings.compile else nullcontext()
+        with mixed_precision(self._device), eager:
             outcomes = {"": inference.plain(self.network, scans)}
             if self.network.feedback is not None:
                 outcomes["_feedback"] = inference.with_feedback(self.network, scans, objectives.FEEDBACK_STEPS)
