@@ -122,13 +122,13 @@ def test_memory_is_bounded_and_keeps_views_that_differ():
     assert len(angles) == 5 and angles[-1] == pytest.approx(3) and np.ptp(angles) > 2
 
 
-def test_continual_mode_is_given_an_earlier_view_and_the_fused_ones(completer, drive, monkeypatch):
+def test_continual_mode_is_given_the_earlier_views_and_the_fused_ones(completer, drive, monkeypatch):
     lessons = []
     monkeypatch.setattr(completer, "_settings", completer.settings.replace(continual=True))
-    monkeypatch.setattr(completer.model, "learn", lambda *pair: lessons.append(pair))
+    monkeypatch.setattr(completer.model, "learn", lambda *lesson: lessons.append(lesson))
     for frame in drive[::2]:
         completer.track(frame.points, frame.stamp_s, frame.T_world_sensor)
-    assert len(lessons) == 2
-    for earlier, later in lessons:
+    assert [len(views) for _, views, _ in lessons] == [2]
+    for earlier, later in [(view, later) for _, views, later in lessons for view in views]:
         assert later.fused and not earlier.fused and np.linalg.norm(earlier.eye - later.eye) > 2
         assert np.median(cKDTree(later.points).query(earlier.points)[0]) < 0.04
