@@ -92,6 +92,9 @@ def background_reasons(clusters: Clusters, outlook: Outlook, settings: SceneSett
     for i in np.flatnonzero(stands_free & cut_off & ((length > _CAR_LENGTH_M) | (height > 1.2 * _PERSON_HEIGHT_M))):
         stands_free[i] = _is_boxy(clusters.centres[clusters.start[rows[i]] : clusters.start[rows[i] + 1]], boxes[i])
     like_a_car = ~tall & (np.abs(length - 4.7) < 1.7) & (np.abs(width - 1.8) < 0.5) & (clearance < 0.3 * height)
+    like_a_person = (np.abs(height - 1.7) < 0.25) & (np.abs(length - 0.8) < 0.3) & (width > 0.28) & (own_height > 0.9)
+    like_a_person &= clusters.points[rows] > 2.5 * settings.min_points
+    stands_out = (width > length / 4) & (clearance < 0.3 * height) if scale_m < 2 else like_a_car | like_a_person
     from_above = -bottom > 0.8 * range_m  # then a top hides the sides that carry it
     large, sheer = length * height > 0.2 * min(scale_m, 5) ** 2, width < 0.06 * length
     on_the_robot = (range_m < 0.2 * scale_m) & ~(bottom - support_z < own_height / 2)
@@ -111,7 +114,7 @@ def background_reasons(clusters: Clusters, outlook: Outlook, settings: SceneSett
         | (thin & ~(cut_off & stands_free) & ((length > _CAR_LENGTH_M) | (large & (sheer | (scale_m < 4)))))
         | ((length > _CAR_LENGTH_M) & (height < 0.22 * length))
         | ((bottom + own_height > outlook.ceiling_z - _CEILING_BAND_M) & (length > 1.0))
-        | (((width < 0.25 * length) | (clearance > 0.3 * height) if scale_m < 2 else ~like_a_car) & beside_wall)
+        | (~stands_out & beside_wall)
     )
     reasons[rows] = np.select([*rules.values(), wall], [*rules, WALL], OBJECT)
     return reasons
