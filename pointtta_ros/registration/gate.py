@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.polynomial.polynomial import polyvander2d
 
 from pointtta_ros.geometry.transforms import transformed
 from pointtta_ros.registration.elastic import Estimate
@@ -16,7 +17,7 @@ LEAST_RADIUS, MOST_RADIUS = 12.0, 250.0
 LEAST_INLIER_SHARE = 0.28
 MOST_NOISE = 5.0
 MOST_HIDDEN_SHARE, HIDDEN_DEPTH = 0.15, 10.0
-LEAST_RELIEF = 1.1
+LEAST_RELIEF, LEAST_SHEET_MISFIT = 1.1, 0.8
 CHECKED_POINTS = 128
 
 
@@ -52,6 +53,8 @@ def too_few(count: int) -> str:
 
 def judged(scan: Scan, posterior: Posterior, margin: float, source: str, settings: RegistrationSettings) -> Verdict:
     reason = _mismatch(posterior.organ, scan, posterior.estimate) or _doubt(scan, posterior, margin, settings)
+    if not reason and source != "tracked" and sheet_misfit(scan, posterior.estimate) < LEAST_SHEET_MISFIT:
+        reason = "no_match: a smooth sheet, such as a drape, fits the scan better than the bent organ"
     viewpoint = None if scan.viewpoint is None else transformed(scan.T_scan_centred, scan.viewpoint)
     return Verdict(posterior, source, margin, reason, viewpoint)
 
@@ -90,11 +93,25 @@ def hidden_share(organ: Organ, scan: Scan, estimate: Estimate) -> float:
     return float(np.mean(depths > HIDDEN_DEPTH + estimate.bend))
 
 
+def _inliers(scan: Scan, estimate: Estimate, count: int) -> np.ndarray:
+    """In units of the scan's radius."""
+    kept = estimate.trust >= min(0.5, estimate.trust.mean())
+    return scan.points[: len(kept)][kept][:count] / np.float64(scan.radius)
+
+
+def sheet_misfit(scan: Scan, estimate: Estimate) -> float:
+    """The inliers' distance from the best quintic height field, over their distance from the organ."""
+    points = _inliers(scan, estimate, 4 * CHECKED_POINTS)
+    points -= points.mean(0)
+    heights, u, v = (points @ np.linalg.eigh(points.T @ points)[1]).T
+    terms = polyvander2d(u, v, (5, 5))[:, np.add.outer(np.arange(6), np.arange(6)).ravel() <= 5]
+    misses = heights - terms @ np.linalg.solve(terms.T @ terms + 1e-9 * np.eye(21), heights @ terms)
+    return 1.48 * float(np.median(np.abs(misses))) * scan.radius / estimate.noise
+
+
 def relief(scan: Scan, estimate: Estimate) -> float:
     """The inliers' distance from the best quadric surface, over their distance from the organ."""
-    points = scan.points[: len(estimate.trust)][estimate.trust >= min(0.5, estimate.trust.mean())][
-        : 2 * CHECKED_POINTS
-    ] / np.float64(scan.radius)
+    points = _inliers(scan, estimate, 2 * CHECKED_POINTS)
     first, second = np.triu_indices(3)
     terms = np.concatenate([points[:, first] * points[:, second], points], axis=1)
     terms -= terms.mean(0)

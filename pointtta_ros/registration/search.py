@@ -2,19 +2,21 @@
 
 import numpy as np
 import torch
+from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from pointtta_ros.geometry.local_planes import patch_planes, spread_rows
 from pointtta_ros.geometry.pose_descent import descend
+from pointtta_ros.geometry.transforms import rigid
 from pointtta_ros.learning.graphs import Graphed
 from pointtta_ros.registration.organ import CELL, PATCH_RADIUS, Organ
 from pointtta_ros.registration.scan import Scan
 
-SPINS = 10
-SEEDS = 2
+SPINS = 10  # about each anchor's normal
+SEEDS = 2  # patches of the scan in each attempt
 FREE_SCALES = (0.4, 0.52, 0.67, 0.87, 1.12, 1.45)
-COARSE = 2
-DISTINCT = 8.0
+COARSE = 2  # the early stages read every second cell, which fits in a core's cache
+DISTINCT = 8.0  # poses closer than this are twins
 # Points, robust widths, and how many poses go on. From the second stage on, near twins are dropped.
 STAGES = (
     (24, (20.0, 12.0, 8.0), 768),
@@ -23,7 +25,7 @@ STAGES = (
     (384, (4.0, 3.0, 3.0, 2.5, 2.5), 16),
 )
 POINTS = STAGES[-1][0]
-FIXED_SCALE, LOOSE_SCALE = 1e12, 30.0
+FIXED_SCALE, LOOSE_SCALE = 1e12, 30.0  # dampings of the scale
 
 
 class PoseSearch:
@@ -33,14 +35,8 @@ class PoseSearch:
         def held(array: np.ndarray) -> Tensor:
             return _tensor(array).to(device)
 
-        turns = np.arange(SPINS) * 2 * np.pi / SPINS
-        spins = np.tile(np.eye(4), (SPINS, 1, 1))
-        spins[:, 1, 1], spins[:, 1, 2], spins[:, 2, 1], spins[:, 2, 2] = (
-            np.cos(turns),
-            -np.sin(turns),
-            np.sin(turns),
-            np.cos(turns),
-        )
+        turns = Rotation.from_rotvec(np.outer(np.arange(SPINS), (2 * np.pi / SPINS, 0, 0)))
+        spins = np.stack([rigid(R) for R in turns.as_matrix()])
         self._anchors = held((organ.anchors[:, None] @ spins).reshape(-1, 4))
         self._fields = [
             torch.from_numpy(field.planes).to(device) for field in (organ.field.coarser(COARSE), organ.field)

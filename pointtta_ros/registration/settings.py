@@ -39,7 +39,7 @@ class RegistrationSettings(LearnedSettings, DeviceSettings):
     )
     elastic: bool = setting(True, "Nodes and commands output the deformed organ and structures.", live=True)
     max_gap_s: float = setting(
-        0.5, "Search again after this long without an accepted frame.", unit="s", low=0.0, high=3600.0, live=True
+        2.0, "Search again after this long without an accepted frame.", unit="s", low=0.0, high=3600.0, live=True
     )
     cache_dir: str = setting("", "Where prepared organs are kept; empty for the user's cache, none for nowhere.")
 

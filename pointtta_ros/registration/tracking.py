@@ -9,7 +9,7 @@ from pointtta_ros.geometry.transforms import inverse, transformed
 from pointtta_ros.registration.contest import DIFFERENT
 from pointtta_ros.registration.elastic import Stage, refined
 from pointtta_ros.registration.gate import LEAST_INLIER_SHARE, Verdict, judged, unusable
-from pointtta_ros.registration.locator import Locator
+from pointtta_ros.registration.locator import SURE_MARGIN, Locator
 from pointtta_ros.registration.posterior import Posterior
 from pointtta_ros.registration.scan import Scan
 from pointtta_ros.registration.settings import RegistrationSettings
@@ -20,7 +20,7 @@ CATCH_UP = Stage(128, 64, (3.0, 1.0), pose_only=True)
 FOLLOW = Stage(512, 64, (0.0,))
 STEADINESS = 6.0
 MOST_SURPRISE = 10.0  # between the predicted pose and the fitted one
-AUDIT_FRAMES = 50  # a full search this often keeps a wrong lock from lasting
+AUDIT_FRAMES, EARLY_AUDIT_FRAMES = 50, 8  # full searches keep a wrong lock from lasting; sooner if it won narrowly
 MATCHER_FRAMES = 10  # while lost, only every so many frames may wait for the network
 SWEPT = ("too_small", "ambiguous", "degenerate", "uncertain")
 
@@ -72,10 +72,15 @@ class Tracker:
         verdict = self._follow(scan, "tracked", settings) if locked and alone else None
         if verdict and not verdict.reason:
             self._sweep.clear()
-            if len(hints) > 1 or self._followed % AUDIT_FRAMES == AUDIT_FRAMES - 1:
+            period = AUDIT_FRAMES if verdict.margin >= SURE_MARGIN else EARLY_AUDIT_FRAMES
+            if len(hints) > 1 or self._followed % period == 0:
                 verdict = self._audited(verdict, scan, hints, settings)
             return self._keep(verdict)
-        swept = None if scan.free_scale else self._sweep.add(scan, self._stamp_s, T_now_before)
+        swept = (
+            None
+            if scan.free_scale or settings.method == "learned"
+            else self._sweep.add(scan, self._stamp_s, T_now_before)
+        )
         if swept and locked and (joined := self._confirmed(self._follow(swept, "sweep", settings), scan)):
             return self._keep(joined)
         if alone:
@@ -93,7 +98,7 @@ class Tracker:
             self.lose()
         else:
             self._last, self._last_s, self._T_now_model = verdict, self._stamp_s, verdict.posterior.T_scan_model
-            self._followed, self._lost = self._followed + 1, 0
+            self._followed, self._lost = 1 + self._followed * (verdict.source == "tracked"), 0
         return verdict
 
     def _follow(self, scan: Scan, source: str, settings: RegistrationSettings) -> Verdict | None:
@@ -109,15 +114,20 @@ class Tracker:
         if not (surprise < MOST_SURPRISE and estimate.fits_like(before)):
             return None
         posterior = Posterior(self._organ, estimate, scan.T_scan_centred)
-        return replace(judged(scan, posterior, np.inf, source, settings), margin=self._last.margin)
+        return judged(scan, posterior, self._last.margin, source, settings)
 
     def _audited(
         self, followed: Verdict, scan: Scan, hints: Sequence[np.ndarray], settings: RegistrationSettings
     ) -> Verdict:
-        """The followed pose, unless a search, which is offered it too, is sure of a different one."""
+        """The followed pose, checked by a search that is offered it too. A narrow win must be repeated."""
         found = self._locator.locate(scan, settings, [*hints[:-1], followed.posterior.T_scan_model], may_learn=False)
         apart = self._organ.apart(found.posterior.estimate.T, followed.posterior.estimate.T)
-        return found if not found.reason and apart > DIFFERENT / 2 else followed
+        if apart > DIFFERENT:
+            return found if not found.reason or followed.margin < SURE_MARGIN else followed
+        if not found.reason and apart > DIFFERENT / 2:
+            return found
+        confirmed = min(SURE_MARGIN, followed.margin + found.margin / 2)
+        return replace(followed, margin=max(followed.margin, found.margin, confirmed))
 
     def _confirmed(self, verdict: Verdict | None, scan: Scan) -> Verdict | None:
         """A sweep's accepted pose, if the newest view lies on the organ too."""

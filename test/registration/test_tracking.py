@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -7,6 +8,7 @@ from helpers.organ_scans import case, error_mm, registrar, specimen
 from pointtta_ros import InputError
 from pointtta_ros.evaluation.tracking_runs import SWEEP_HALF_VIEW, followed
 from pointtta_ros.registration import sequences
+from pointtta_ros.registration.locator import Locator
 from pointtta_ros.registration.sequences import laparoscope_sequence
 
 
@@ -44,6 +46,20 @@ def test_it_searches_after_a_gap_a_time_jump_a_reset_and_a_leap():
     fit = finder.track(there.points, 2.2)
     assert (fit.source, fit.accepted) == ("search", True)
     assert error_mm(fit, there) < 0.2
+
+
+def test_a_narrow_win_is_checked_again_and_a_sure_one_is_not(monkeypatch):
+    finder, points, searches = registrar(), case("view").points, []
+    locate = Locator.locate
+
+    def narrowly_at_first(*arguments, **options):
+        searches.append(locate(*arguments, **options))
+        return replace(searches[-1], margin=1.1) if len(searches) == 1 else searches[-1]
+
+    monkeypatch.setattr(Locator, "locate", narrowly_at_first)
+    margins = [finder.track(points, index / 25).margin for index in range(30)]
+    assert len(searches) == 2
+    assert margins[1] == 1.1 < 2 < margins[-1]
 
 
 def test_register_does_not_disturb_tracking():
