@@ -45,6 +45,7 @@ class Stage(NamedTuple):
     modes: int
     floors: tuple[float, ...]  # the least inlier width of each step; at 0 the organ may be found rigid
     pose_only: bool = False
+    leans: bool = False  # with all modes: shifts the prior toward the kind of deformation that the scan shows
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,8 @@ def refined(organ: Organ, scan: Scan, start: Estimate, *stages: Stage, steadines
 
 class _Solver:
     def __init__(self, organ: Organ, scan: Scan, start: Estimate, stage: Stage) -> None:
-        self.scan, self.stage = scan, stage
+        self.scan, self.stage, self.leanings = scan, stage, organ.leanings
+        self.leaning: np.ndarray | None = None
         self.surface = (organ.field.planes, f32(organ.field.cell), organ.mode_grid, f32(GRID_CELL))
         self.spoilage = WITHOUT_VIEWPOINT if scan.viewpoint is None else IN_VIEW
         self.points, self.patches = scan.points[: stage.points], scan.patches[: stage.points]
@@ -114,7 +116,7 @@ class _Solver:
             if self.stage.pose_only:
                 self._step_pose(distances * roots, roots)
             else:
-                spread = self._step(distances * roots, roots, steadiness, may_settle=not floor)
+                spread = self._step(distances * roots, roots, steadiness, may_settle=not (floor or self.stage.leans))
         state = (self.T, self.bias, self.weights, self.noise, self.bend, self.bias_size)
         likelihood, patches_held = float(np.log(likelihoods).mean()), float(trust @ (1 / self.crowd))
         return Estimate(*state, spread, trust, likelihood, self.evidence, patches_held)
@@ -159,6 +161,9 @@ class _Solver:
         pull = H @ (self.values / prior) - prior * (residuals @ rows)
         diagonal = H.reshape(-1)[:: size + 1]
         diagonal += 1 + 1e-6 * diagonal  # the small part covers float32's rounding
+        if self.stage.leans and self.bend:
+            self.leaning = self.leanings.likeliest(H, pull) if self.leaning is None else self.leaning
+            H[first:, first:] += self.leaning
         whiten = lapack.dtrtri(lapack.dpotrf(H.T, lower=1)[0], lower=1, overwrite_c=1)[0]
         scores = whiten @ pull
         if may_settle and self.bend:
@@ -181,7 +186,7 @@ class _Solver:
     def _rescale_priors(self, found: np.ndarray, learnt: np.ndarray) -> None:
         """MacKay's update: each group's prior takes the size that the scan found the visible part of it to have."""
         modes, biases = slice(self.first_mode, None), slice(POSE_COLUMNS, self.first_mode)
-        if self.bend:
+        if self.bend and not self.stage.leans:
             # A scan too small to show bending leaves the usual bend, not none.
             squares = self.bend**2 * (found[modes] @ found[modes]) + USUAL_WEIGHT * USUAL_BEND**2
             self.bend = min(math.sqrt(squares / (max(learnt[modes].sum(), 0) + USUAL_WEIGHT)), MOST_BEND)

@@ -26,6 +26,7 @@ class Modes(NamedTuple):
 
     centres: np.ndarray  # M x 3
     coefficients: np.ndarray  # (M + 4) x 3 x K
+    families: np.ndarray  # F x K x K: the weights' covariance under each of the mixed priors alone
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         """N x 3 x K"""
@@ -59,8 +60,8 @@ def build_modes(interior: np.ndarray, surface: np.ndarray, prior: Mapping[str, f
     mass = np.kron(inner.T @ inner / len(interior), np.eye(3))
     rigid = np.einsum("mn,ndk->mdk", project, rigid_motions(body - interior.mean(0))).reshape(-1, 6)
     bend = np.eye(len(mass)) - rigid @ np.linalg.solve(rigid.T @ mass @ rigid, rigid.T @ mass)
-    covariance = np.zeros_like(mass)
-    for name, weight in (prior or PRIOR).items():
+    prior, families = prior or PRIOR, []
+    for name in prior:
         if name == "gaussian":
             parts = [_gaussian(project, body, width) for width in GAUSSIAN_WIDTHS]
         elif name == "kelvinlets":
@@ -70,14 +71,16 @@ def build_modes(interior: np.ndarray, surface: np.ndarray, prior: Mapping[str, f
             parts = [
                 _elastic_body(np.stack(gradients, 2), mass, _gaussian(scalar(surface).T, surface, FORCE_WIDTH), bend)
             ]
-        for part in parts:
-            part = bend @ part @ bend.T
-            covariance += weight / len(parts) * part / np.sum(part * mass)
-    variances, shapes = np.linalg.eigh(covariance)
+        parts = [bend @ part @ bend.T for part in parts]
+        families.append(np.mean([part / np.sum(part * mass) for part in parts], axis=0))
+    variances, shapes = np.linalg.eigh(np.average(families, axis=0, weights=list(prior.values())))
     shapes = (shapes * np.sqrt(variances.clip(0)))[:, ::-1][:, :MODE_COUNT]
     shapes = shapes / np.sqrt(np.sum(shapes * (mass @ shapes)))
     coefficients = whiten @ shapes.reshape(whiten.shape[1], -1)
-    return Modes(centres, coefficients.reshape(len(whiten), 3, -1).astype(np.float32))
+    weighing = shapes / (shapes**2).sum(0)
+    return Modes(
+        centres, coefficients.reshape(len(whiten), 3, -1).astype(np.float32), weighing.T @ np.array(families) @ weighing
+    )
 
 
 def rigid_motions(arms: np.ndarray) -> np.ndarray:

@@ -19,11 +19,12 @@ from pointtta_ros.geometry.sampling import sample_surface
 from pointtta_ros.geometry.transforms import transformed
 from pointtta_ros.io.files import replacing
 from pointtta_ros.io.mesh_repair import Mesh
+from pointtta_ros.registration.leaning import Leanings
 from pointtta_ros.registration.modes import Modes, build_modes
 
 log = logging.getLogger(__name__)
 
-CACHE_FORMAT = 1  # raise it whenever `_prepare` would give something else
+CACHE_FORMAT = 3  # raise it whenever `_prepare` would give something else
 CACHED_ORGANS = 64
 AREA = 90_000.0
 CELL, MARGIN = 2.0, 24.0
@@ -45,10 +46,10 @@ class Organ:
         self.inner_points = arrays["inner_points"]
         self.surface_points, self.surface_normals = arrays["surface_points"], arrays["surface_normals"]
         self.probes = arrays["probes"]  # stand for the volume wherever an error is averaged
-        self.use_modes(Modes(arrays["centres"], arrays["coefficients"]))
+        self.use_modes(Modes(arrays["centres"], arrays["coefficients"], arrays["families"]))
 
     def use_modes(self, modes: Modes) -> None:
-        self.modes, self.probe_modes = modes, modes(self.probes)
+        self.modes, self.probe_modes, self.leanings = modes, modes(self.probes), Leanings(modes.families)
         self.mode_grid = modes.on_grid(self.surface_points.max(0) + 2 * CELL)
         checked = np.concatenate([self.probes, self.anchors[:, :, 3]])
         self.mode_gradients = np.stack([modes(checked + step) - modes(checked - step) for step in np.eye(3) / 2], 2)

@@ -17,6 +17,7 @@ from pointtta_ros.registration.scan import Scan
 # Chosen on simulated scans, so that expected errors match true ones; `pointtta eval livers` checks them.
 INFLATION = 1.7
 UNMODELLED = 0.35  # of the deformation's RMS: what lies outside the modes
+MEAN_PER_RMS, ELASTIC_MEAN_PER_RMS = 0.9, 0.8
 LEAST_ERROR = 0.06
 LEAST_VOLUME_RATIO = 0.25  # how far any part of the organ may be squeezed
 CHUNK = 1024
@@ -112,8 +113,7 @@ class Posterior:
         if self.T_reported is not None:
             T_own_reported = self.estimate.T @ np.linalg.solve(self.T_scan_centred, self.T_reported)
             missed += points - transformed(T_own_reported @ self.organ.T_model_organ, points)
-        # A Gaussian error's mean length is about 0.9 of its RMS.
-        return np.sqrt(0.81 * variances + (missed**2).sum(1)), 0.9 * np.sqrt(variances)
+        return np.sqrt(MEAN_PER_RMS**2 * variances + (missed**2).sum(1)), ELASTIC_MEAN_PER_RMS * np.sqrt(variances)
 
 
 def centred_pose(organ: Organ, scan: Scan, T_scan_model: np.ndarray) -> np.ndarray:

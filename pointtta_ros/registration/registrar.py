@@ -26,7 +26,11 @@ from pointtta_ros.registration.tracking import STEADINESS, Tracker
 
 Viewpoint = tuple[float, float, float] | np.ndarray | None
 
-DEFORM = (Stage(768, 96, (3.0, 2.0, 1.5, 1.0)), Stage(2048, MODE_COUNT, (0.5, 0.0, 0.0)))
+DEFORM = (
+    Stage(768, 96, (3.0, 2.0, 1.5, 1.0)),
+    Stage(1536, MODE_COUNT, (0.5, 0.0)),
+    Stage(2048, MODE_COUNT, (0.0, 0.0, 0.0), leans=True),
+)
 DEFORM_TRACKED = Stage(768, 96, (0.0, 0.0))
 
 

@@ -56,6 +56,12 @@ def test_unusable_scans_are_refused_with_the_cause(points, reason):
         assert np.isfinite(finder.deform(points, fit).apply(np.zeros((2, 3)))).all()
 
 
+def test_a_drape_is_refused_even_by_the_laxest_settings():
+    image = np.random.default_rng(0).uniform(-1, 1, (2000, 2)) * (0.06, 0.04)
+    depth = 0.15 + 0.004 * np.sin(image @ [[60, 10, -40], [15, 70, 50]] + (0, 1, 2)).sum(1)
+    assert "drape" in registrar(min_margin=0.0, max_error_m=1.0).register(np.c_[image, depth]).reason
+
+
 def test_small_patches_are_refused_or_right():
     truth, finder, accepted = case("theatre", 1), registrar(), []
     for index, radius_m in enumerate(np.linspace(0.01, 0.09, 9)):
