@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from pointtta_ros.allocator import return_freed_memory
 from pointtta_ros.errors import InputError
 from pointtta_ros.nodes.conversion import build
 from pointtta_ros.nodes.health import ERROR, OK, WARN, Status
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 POLL_S = 0.003  # while a cloud waits for TF or detections
+TRIM_EVERY_S = 15.0  # clouds of changing sizes leave holes in the heap
 
 
 class Worker:
@@ -35,7 +37,7 @@ class Worker:
         self._scheduled = False
         self.stream: Stream | None = None
         self.publishers: dict[str, Any] = {}
-        self.last_arrival_s = time.monotonic()
+        self.last_arrival_s = self._trimmed_s = time.monotonic()
 
     def call(self, job: Callable[[], Result]) -> Result:
         """Runs after the frame in hand."""
@@ -84,6 +86,9 @@ class Worker:
                 "time_jumps": stream.time_jumps,
             }
             self._health.set(status, stream.settings.report_every_frame)
+        if time.monotonic() - self._trimmed_s > TRIM_EVERY_S:
+            self._trimmed_s = time.monotonic()
+            return_freed_memory()
         if self._inbox:
             self._schedule()
 
