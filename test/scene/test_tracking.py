@@ -107,7 +107,7 @@ def test_ids_last_at_motorway_speed_without_odometry(completer):
 
 def test_another_object_in_the_same_place_is_not_fused(completer, scans_seen):
     frames = [street(seed, objects=1, points=40_000, moving=0) for seed in (0, 0)]
-    frames[1].objects[0].corners *= (0.7, 0.7, 0.8)
+    frames[1].objects[0].corners *= (0.8, 0.6, 0.6)
     for index, scene in enumerate(frames):
         frame = scene.frame(index)
         completer.track(frame.points, frame.stamp_s, frame.T_world_sensor)

@@ -95,9 +95,13 @@ def background_reasons(clusters: Clusters, outlook: Outlook, settings: SceneSett
     like_a_person = (np.abs(height - 1.7) < 0.25) & (np.abs(length - 0.8) < 0.3) & (width > 0.28) & (own_height > 0.9)
     like_a_person &= clusters.points[rows] > 2.5 * settings.min_points
     stands_out = (width > length / 4) & (clearance < 0.3 * height) if scale_m < 2 else like_a_car | like_a_person
+    like_a_van = (np.abs(length - 5.2) < 1.8) & (np.abs(width - 2.0) < 0.5) & (clearance < 0.3 * height)
+    built_in = (length > 3.0) & (height > 1.5) & ~like_a_van & (scale_m < 4.5)  # longer than any furniture
     from_above = -bottom > 0.8 * range_m  # then a top hides the sides that carry it
     large, sheer = length * height > 0.2 * min(scale_m, 5) ** 2, width < 0.06 * length
-    on_the_robot = (range_m < 0.2 * scale_m) & ~(bottom - support_z < own_height / 2)
+    on_the_robot = (range_m < np.where(np.isnan(support_z), 0.2, 0.28) * scale_m) & ~(
+        bottom - support_z < own_height / 2
+    )
 
     rules = {
         SCRAP: (np.hypot(length, height) < 0.025 * scale_m)
@@ -114,6 +118,7 @@ def background_reasons(clusters: Clusters, outlook: Outlook, settings: SceneSett
         | (thin & ~(cut_off & stands_free) & ((length > _CAR_LENGTH_M) | (large & (sheer | (scale_m < 4)))))
         | ((length > _CAR_LENGTH_M) & (height < 0.22 * length))
         | ((bottom + own_height > outlook.ceiling_z - _CEILING_BAND_M) & (length > 1.0))
+        | built_in
         | (~stands_out & beside_wall)
     )
     reasons[rows] = np.select([*rules.values(), wall], [*rules, WALL], OBJECT)
