@@ -22,7 +22,7 @@ from pointtta_ros.learning.precision import mixed_precision
 KEPT_TRACKS, EXAMINED_TRACKS = 64, 16
 REVIEW_EVERY = 40  # lessons
 BATCH = 3
-RATE = 1e-4
+RATE = 5e-5
 AVERAGING = 0.04  # the share of the student in the average, each step
 MAX_DRIFT = 0.02  # of any weight from where it started
 ROLLBACK_RATIO = 1.03
