@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 FINAL = Stage(576, 64, (3.0, 2.0, 1.0, 0.0))
-ALL_POINTS = Stage(3072, 32, (0.0, 0.0, 0.0))  # when the organ is rigid, or may be
+BENT = Stage(2048, 64, (0.5, 0.0, 0.0))
+STIFF = Stage(3072, 32, (0.0, 0.0, 0.0))  # when the organ is rigid, or may be
 CLEAR_EVIDENCE = 5.0
 SURE_MARGIN = 2.0
 SURE_BEND = 11.0  # a wrong pose can fit by bending a lot, so such a fit earns a second search
@@ -128,8 +129,7 @@ class Locator:
 
     def _judged(self, contest: Contest, settings: RegistrationSettings) -> Verdict:
         estimate = refined(self.organ, contest.scan, contest.best.estimate, FINAL)
-        if estimate.evidence < CLEAR_EVIDENCE:
-            estimate = refined(self.organ, contest.scan, estimate, ALL_POINTS)
+        estimate = refined(self.organ, contest.scan, estimate, BENT if estimate.evidence > CLEAR_EVIDENCE else STIFF)
         posterior = Posterior(self.organ, estimate, contest.scan.T_scan_centred, contest.rivalry())
         return judged(contest.scan, posterior, contest.margin, contest.best.source, settings)
 
