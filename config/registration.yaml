@@ -54,7 +54,7 @@
     # unknown also finds the scan's scale, as monocular input needs. (metric, unknown)
     scale: "metric"
     # Refuse a pose whose expected error is larger. (0 to 1 m)
-    max_error_m: 0.018
+    max_error_m: 0.015
     # Refuse a pose that beats a different one by less; higher is stricter. (0 to 100)
     min_margin: 1.0
     # Given labels, keep the points with this one; -1 keeps all above zero. (-1 to 4294967296)
@@ -64,7 +64,7 @@
     # Nodes and commands output the deformed organ and structures.
     elastic: true
     # Search again after this long without an accepted frame. (0 to 3600 s)
-    max_gap_s: 0.5
+    max_gap_s: 2.0
     # Where prepared organs are kept; empty for the user's cache, none for nowhere.
     cache_dir: ""
 
