@@ -15,6 +15,7 @@ from pointtta_ros.errors import InputError
 from pointtta_ros.evaluation.tables import Table
 from pointtta_ros.geometry.sampling import sample_surface
 from pointtta_ros.io.mesh_repair import Mesh
+from pointtta_ros.registration.corruptions import CORRUPTIONS
 from pointtta_ros.registration.learned_settings import ADAPTATIONS, LearnedSettings
 from pointtta_ros.settings import DeviceSettings, setting
 
@@ -88,7 +89,8 @@ def _summary(run: list[tuple[str, dict[str, float], float]]) -> dict[str, float]
     corruptions, figures, seconds = zip(*run, strict=True)
     columns = {name: np.array([each[name] for each in figures], float) for name in figures[0]}
     first = next(iter(columns.values()))
-    row = {name: first[np.array(corruptions) == name].mean() for name in dict.fromkeys(corruptions) if name}
+    names = [name for name in dict.fromkeys((*CORRUPTIONS, *corruptions)) if name and name in corruptions]
+    row = {name: first[np.array(corruptions) == name].mean() for name in names}
     return row | {name: values.mean() for name, values in columns.items()} | {"time_ms": 1000 * np.median(seconds)}
 
 

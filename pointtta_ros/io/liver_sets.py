@@ -74,7 +74,7 @@ def read_p2ilreg_real(folder: Path, every: int = 1) -> Iterator[RealPair]:
             with reading(patient / f"real/scale/{name}.txt") as path:
                 scale = float(read_text(path))
             with reading(patient / f"real/labels/{name}/label.png") as path, Image.open(path) as image:
-                mask = np.atleast_3d(np.asarray(image))[..., :3].any(2)
+                mask = np.atleast_3d(np.asarray(image))[..., :3].max(2) > 0
             pivot = (raw.min(0) + raw.max(0)) / 2
             yield RealPair(f"{patient.name}/{name}", organ, _cleaned(raw), pivot, scale, camera_matrix, mask)
 

@@ -20,7 +20,8 @@ class MatcherConfig:
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "MatcherConfig":
         values: dict[str, Any] = {each.name: stored[each.name] for each in fields(cls)}
-        return cls(**values | {"voxels": tuple(values["voxels"]), "most": tuple(values["most"])})
+        values.update(voxels=tuple(values["voxels"]), most=tuple(values["most"]))
+        return cls(**values)
 
 
 SIZES = {

@@ -47,7 +47,8 @@ def build_pyramid(
             links[level, other] = np.where(found < len(xyz[other]), found, found[:, :1])
     known = None if facing is None else levels[FINE][:, 3:6]
     normals = _normals(xyz[FINE], links[FINE, FINE][:, :NORMAL_NEIGHBOURS], known)
-    patches = _patches(*trees[TOKENS].query(xyz[FINE]), len(xyz[TOKENS]), config.patch_size)
+    distances, owners = trees[TOKENS].query(xyz[FINE])
+    patches = _patches(distances, owners, len(xyz[TOKENS]), config.patch_size)
     return Pyramid(xyz, normals, levels[FINE][:, 3 if facing is None else 6 :], links, patches)
 
 

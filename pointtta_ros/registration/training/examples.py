@@ -73,7 +73,7 @@ class Examples(torch.utils.data.IterableDataset):
 
     def _organ(self, rng: np.random.Generator) -> tuple[Specimen, Pyramid]:
         made_up = not self.meshes or rng.random() < self.procedural
-        vertices, faces = procedural_organ(rng) if made_up else self.meshes[rng.integers(len(self.meshes))]
+        vertices, faces = procedural_organ(rng) if made_up else self.meshes[int(rng.integers(len(self.meshes)))]
         if self.vary:
             vertices = varied(vertices, rng)
             if rng.random() < MIRRORED:
