@@ -52,6 +52,9 @@ class TfTree:
             frames.append(edge.parent)
         return frames
 
+    def is_static(self, child: str) -> bool:
+        return self._edges[child].static
+
     def add_message(self, message: Any, static: bool = False, unless: Callable[[str], bool] | None = None) -> None:
         """Takes a TFMessage, but for the child frames that `unless` names. Like tf2, it passes over invalid poses."""
         for each in message.transforms:

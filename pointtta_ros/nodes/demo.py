@@ -15,6 +15,7 @@ from pointtta_ros.io.messages import Outgoing, header
 from pointtta_ros.io.pointcloud2 import decode
 from pointtta_ros.nodes import parameters
 from pointtta_ros.nodes.conversion import build, message_class
+from pointtta_ros.nodes.inputs import STATIC_TF_QOS
 from pointtta_ros.nodes.main import demo_node
 from pointtta_ros.nodes.recordings import Shot, generate_recording, to_and_fro
 from pointtta_ros.settings import Settings, setting
@@ -50,7 +51,8 @@ class DemoNode(Node):
             outgoing += _camera(decode(build(cloud.msgtype, cloud.fields)).points, header(shot.frame, time_ns))
         for topic, msgtype, fields in [*outgoing, cloud]:
             if topic not in self._outputs:
-                self._outputs[topic] = self.create_publisher(message_class(msgtype), topic, 5)
+                qos = STATIC_TF_QOS if topic == "/tf_static" else 5
+                self._outputs[topic] = self.create_publisher(message_class(msgtype), topic, qos)
             self._outputs[topic].publish(build(msgtype, fields))
 
 

@@ -21,13 +21,14 @@ from lifecycle_msgs.srv import ChangeState, GetState
 from rcl_interfaces.srv import SetParameters
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
-from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.qos import QoSProfile
 from std_srvs.srv import Trigger
 
 from pointtta_ros.allocator import keep_freed_memory
 from pointtta_ros.errors import InputError
 from pointtta_ros.io.messages import Outgoing, stamp_ns
 from pointtta_ros.nodes.conversion import build, message_class
+from pointtta_ros.nodes.inputs import STATIC_TF_QOS
 
 START_WITHIN_S = 600.0  # the first start compiles kernels
 _drivers = itertools.count()
@@ -141,7 +142,7 @@ class Driver:
         """Makes the topic's publisher, in place of an earlier one."""
         self.disconnect(topic)
         if topic == "/tf_static":
-            qos = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+            qos = STATIC_TF_QOS
         publisher = self.publishers[topic] = self.node.create_publisher(message_class(msgtype), topic, qos)
         if wait:
             own = sum(each.topic_name == publisher.topic_name for each in self.node.subscriptions)

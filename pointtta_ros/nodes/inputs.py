@@ -8,6 +8,8 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from pointtta_ros.nodes.conversion import message_class
 
+STATIC_TF_QOS = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
 
 class Input:
     """Reliable while every publisher is: large best-effort clouds get lost, and a reliable reader hears no other."""

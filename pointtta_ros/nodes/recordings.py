@@ -23,11 +23,14 @@ class Shot:
     frame: str
     time_ns: int
     cloud: dict[str, Any]  # a PointCloud2 as recorded, without its header
-    edges: dict[tuple[str, str], np.ndarray]  # (parent, child): T, from the cloud's frame up to the root
+    edges: dict[tuple[str, str, str], np.ndarray]  # (topic, parent, child): T, from the cloud's frame up to the root
 
     def messages(self, time_ns: int) -> list[Outgoing]:
         """Its TF, then the cloud."""
-        edges = [tf_message(parent, time_ns, {child: T}) for (parent, child), T in self.edges.items()]
+        edges = [
+            tf_message(parent, time_ns, {child: T})._replace(topic=topic)
+            for (topic, parent, child), T in self.edges.items()
+        ]
         return [*edges, Outgoing("points", POINT_CLOUD, {"header": header(self.frame, time_ns), **self.cloud})]
 
 
@@ -75,5 +78,5 @@ def _shot(message: Any, tf: TfTree) -> Shot:
     lineage, edges = tf.lineage(frame), {}
     for child, parent in itertools.pairwise(lineage):
         with contextlib.suppress(MissingTransform):  # a bag's first clouds may come before its first odometry
-            edges[parent, child] = tf.lookup(parent, child, time_ns)
+            edges["/tf_static" if tf.is_static(child) else "/tf", parent, child] = tf.lookup(parent, child, time_ns)
     return Shot(frame, time_ns, cloud, edges)

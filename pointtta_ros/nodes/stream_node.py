@@ -12,7 +12,6 @@ from rclpy.clock import Clock, ClockType
 from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from rclpy.parameter import Parameter
-from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 
@@ -21,7 +20,7 @@ from pointtta_ros.errors import InputError
 from pointtta_ros.nodes import parameters
 from pointtta_ros.nodes.conversion import message_class
 from pointtta_ros.nodes.health import ERROR, OK, STALE, WARN, Health, Status
-from pointtta_ros.nodes.inputs import Input
+from pointtta_ros.nodes.inputs import STATIC_TF_QOS, Input
 from pointtta_ros.nodes.main import explain
 from pointtta_ros.nodes.worker import Worker
 from pointtta_ros.settings import NodeSettings
@@ -96,10 +95,9 @@ class StreamNode(LifecycleNode):
             topic: self.create_publisher(message_class(msgtype), topic, 100 if topic == "/tf" else 5)
             for topic, msgtype in {**stream.outputs, "/tf": "tf2_msgs/msg/TFMessage"}.items()
         }
-        latched = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         self._tf_subscriptions = [
             self.create_subscription(TFMessage, "/tf", stream.on_tf, 100),
-            self.create_subscription(TFMessage, "/tf_static", lambda message: stream.on_tf(message, True), latched),
+            self.create_subscription(TFMessage, "/tf_static", lambda each: stream.on_tf(each, True), STATIC_TF_QOS),
         ]
         self.health.set(Status(WARN, "inactive", "waiting to be activated"))
         return SUCCESS

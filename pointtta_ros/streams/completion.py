@@ -85,7 +85,8 @@ class CompletionStream(Stream[CompletionStreamSettings, CompletionFrame]):
         for each in () if detections is None else detections.detections:
             source = frame_id(each.header) or frame_id(detections.header) or cloud.frame_id
             T_cloud_boxes.append(self.tf.lookup(cloud.frame_id, source, cloud.stamp_ns) @ matrix(each.bbox.center))
-        T_base_cloud = self._named_frame(self.settings.base_frame, "base_link", cloud, insist=True)
+        crops = bool(self.settings.region or self.settings.body)  # "up" alone can be had from the ground
+        T_base_cloud = self._named_frame(self.settings.base_frame, "base_link", cloud, insist=patient or crops)
         return _Context(self._world(cloud, patient), T_base_cloud, viewpoint, detections, T_cloud_boxes)
 
     def _detections_for(self, cloud: Cloud, patient: bool) -> Any:

@@ -119,6 +119,15 @@ def test_a_cloud_waits_for_late_odometry_and_needs_it_if_it_is_named(make_stream
     assert stream.process(waiting).T_world_cloud[0, 3] == pytest.approx(1)
 
 
+def test_a_late_base_frame_costs_the_cloud_only_if_a_region_is_set_in_it(make_stream, scene):
+    stream = make_stream()
+    stream.on_tf(received(tf("base_link", "sensor", scene.T_base_sensor, 0.9)))
+    assert len(ids(answer(stream, scene.points, 1.0))) == 2
+    stream.configure(stream.settings.replace(region=(-9, -9, 0, 9, 9, 3)))
+    with pytest.raises(InputError, match="from 'sensor' to 'base_link'"):
+        answer(stream, scene.points, 1.1)
+
+
 @pytest.mark.parametrize("told_by", ["tf", "setting"])
 def test_up_in_an_optical_frame(make_stream, scene, told_by):
     stream, T_optical_lidar = (
