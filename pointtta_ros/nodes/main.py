@@ -43,6 +43,8 @@ def explain(error: Exception) -> str:
 
 def _run(module: str, class_name: str) -> int:
     keep_freed_memory()
+    # A robot's cores are shared, and an OpenMP thread that spins for long takes the core from the one it waits for.
+    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     stop = threading.Event()
 
     def interrupt(*_: Any) -> None:

@@ -4,6 +4,7 @@ FIRST_REFRESH = 2.0  # until the network's cost is known
 LONGEST_PERIOD_S = 2.0  # a slow or single input is still answered in about this time
 BUSY_SHARE = 0.85  # of the period; the rest absorbs jitter
 LEAST_NETWORK_SHARE = 0.5  # of the other work, so that a machine that cannot keep up still completes objects
+LEAST_REFRESH = 0.1  # so that one slow frame cannot stop the network from being timed again
 _MEMORY = 0.8
 
 
@@ -23,4 +24,5 @@ class Pacer:
         if self._other_s is None or self._network_s <= 0:
             return min(FIRST_REFRESH, most)
         spare_s = BUSY_SHARE * min(period_s, LONGEST_PERIOD_S) - self._other_s
-        return min(max(spare_s, LEAST_NETWORK_SHARE * self._other_s) * self._spent / self._network_s, most)
+        affordable = max(spare_s, LEAST_NETWORK_SHARE * self._other_s) * self._spent / self._network_s
+        return min(max(affordable, LEAST_REFRESH), most)

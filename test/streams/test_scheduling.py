@@ -38,8 +38,20 @@ def test_clouds_from_before_a_jump_back_are_dropped():
 
 @pytest.mark.parametrize(
     ("other_s", "object_s", "period_s", "expected"),
-    [(0.035, 0.2, 0.1, 0.25), (0.01, 0.001, 0.1, 32), (0.2, 0.2, 0.1, 0.5), (0.1, 0.2, math.inf, 8)],
-    ids=["fills the period", "stops at the setting", "completes even when too slow", "answers a lone cloud"],
+    [
+        (0.035, 0.2, 0.1, 0.25),
+        (0.01, 0.001, 0.1, 32),
+        (0.2, 0.2, 0.1, 0.5),
+        (0.1, 0.2, math.inf, 8),
+        (0.03, 9, 0.1, 0.1),
+    ],
+    ids=[
+        "fills the period",
+        "stops at the setting",
+        "completes even when too slow",
+        "answers a lone cloud",
+        "outlives a stall",
+    ],
 )
 def test_pacing(other_s, object_s, period_s, expected):
     pacer = Pacer()
