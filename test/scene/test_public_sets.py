@@ -7,9 +7,12 @@ import numpy as np
 import pytest
 import torch
 
-from pointtta_ros import InputError
+from pointtta_ros import Completer, InputError
+from pointtta_ros.cli.main import main
 from pointtta_ros.completion.crapcn import CraPcn
+from pointtta_ros.completion.network import PAPER_TERMS, Network, NetworkConfig
 from pointtta_ros.completion.public_sets import read_set, scored_partials, training_draws
+from pointtta_ros.completion.training import task
 from pointtta_ros.evaluation import completion_sets
 from pointtta_ros.evaluation.completion_sets import KittiSetSettings, SetSettings, scores
 from pointtta_ros.geometry.sampling import unit
@@ -125,3 +128,15 @@ def test_a_wrong_folder_or_list_is_named(tmp_path):
     (tmp_path / "ShapeNet-55/test.txt").write_text("1-gone.npy\n")
     with pytest.raises(InputError, match=r"1-gone\.npy"):
         read_set("shapenet55", tmp_path, "test")
+
+
+def test_the_papers_recipe_trains_and_scores_its_backbone(sets, tmp_path, monkeypatch):
+    monkeypatch.setattr(task, "VALIDATION_BATCHES", 1)
+    joint, meta = str(tmp_path / "joint.safetensors"), str(tmp_path / "meta.safetensors")
+    paper = ["train", "completion", str(sets), "--dataset", "mvp", "--backbone", "crapcn", "--device", "cpu"]
+    paper += ["--max-steps", "1", "--batch", "1", "--inner-steps", "1"]
+    assert main([*paper, "--start", "scratch", "--stage", "joint", "-o", joint]) == 0
+    assert main([*paper, "--start", joint, "--stage", "meta", "--no-sensor-terms", "-o", meta]) == 0
+    assert Network.load(meta).config == NetworkConfig("crapcn", (1, 4), PAPER_TERMS)
+    done = Completer(device="cpu", weights=meta, steps=1).complete(half(egg(2000)) + 1)
+    assert done.points.shape == (16384, 3) and np.isfinite(done.points).all()
