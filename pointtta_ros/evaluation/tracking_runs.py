@@ -96,7 +96,7 @@ def followed(registrar: "Registrar", frames: Iterable[SequenceFrame], odometry: 
         if last_misses is not None:
             jitters.append(_mean_length(misses - last_misses))
         waited, last_misses = 0, misses
-    rigid, elastic, expected, track, deform = 1000 * np.array(rows or [[np.nan] * 5]).T
+    rigid, elastic, expected, track, deform = 1000 * np.array(rows or [(np.nan,) * 5]).T
     return {
         "accepted_share": len(rows) / max(in_view, 1),
         "tre_mm": rigid.mean(),

@@ -37,8 +37,7 @@ def descend(poses: Tensor, points: Tensor, planes: Tensor, widths: Tensor, senso
     return moved, scores
 
 
-@intrinsic
-def _stack_rows(typing_context: Any, rows: Any, kind: Any) -> Any:
+def _typed_stack_rows(typing_context: Any, rows: Any, kind: Any) -> Any:
     """Rows of lanes on the stack. LLVM knows that they alias nothing, and so vectorises without checks."""
     if not isinstance(rows, types.IntegerLiteral):
         return None
@@ -47,6 +46,9 @@ def _stack_rows(typing_context: Any, rows: Any, kind: Any) -> Any:
         return cgutils.alloca_once(builder, context.get_data_type(kind.dtype), size=rows.literal_value * _LANES)
 
     return types.CPointer(kind.dtype)(rows, kind), generate
+
+
+_stack_rows: Any = intrinsic(_typed_stack_rows)  # called without the typing context
 
 
 @njit(parallel=True, nogil=True, cache=True)
@@ -70,7 +72,7 @@ def _descend_block(
     widths: np.ndarray,
     sensor: np.ndarray,
     scores: np.ndarray,
-    first: int,
+    first: Any,  # int64: prange counts in uint64, which would turn sums into floats
 ) -> None:
     T = carray(_stack_rows(12, f32), (3, 4, _LANES))
     A = carray(_stack_rows(56, f32), (7, 8, _LANES))  # the normal equations' upper half, and their right side

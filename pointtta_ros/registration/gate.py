@@ -119,8 +119,8 @@ def relief(scan: Scan, estimate: Estimate) -> float:
     slopes[:, first, np.arange(6)] += points[:, second]
     slopes[:, second, np.arange(6)] += points[:, first]
     slopes[:, :, 6:] = np.eye(3)
-    slopes = slopes.reshape(-1, 9)
+    rows = slopes.reshape(-1, 9)
     # Taubin's fit: the least ratio of the polynomial's squared values to its squared slopes.
-    whiten = np.linalg.inv(np.linalg.cholesky(slopes.T @ slopes + 1e-9 * np.eye(9)))
+    whiten = np.linalg.inv(np.linalg.cholesky(rows.T @ rows + 1e-9 * np.eye(9)))
     least = np.linalg.eigvalsh(whiten @ (terms.T @ terms) @ whiten.T)[0]
     return float(np.sqrt(max(least, 0.0))) * scan.radius / estimate.noise

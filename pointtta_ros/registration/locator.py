@@ -50,8 +50,8 @@ class Locator:
         if settings.method == "learned":
             found = self._by_matcher(scan, settings, hints)
             if found.reason and scan.viewpoint is not None:
-                blind = self._by_matcher(replace(scan, viewpoint=None), settings, hints)
-                return found if blind.reason else blind
+                again = self._by_matcher(replace(scan, viewpoint=None), settings, hints)
+                return found if again.reason else again
             return found
         contest = self._searched(scan, hints)
         verdict = self._judged(contest, settings) if contest.margin >= SURE_MARGIN else None
