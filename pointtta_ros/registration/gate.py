@@ -18,6 +18,7 @@ LEAST_INLIER_SHARE = 0.28
 MOST_NOISE = 5.0
 MOST_HIDDEN_SHARE, HIDDEN_DEPTH = 0.15, 10.0
 LEAST_RELIEF, LEAST_SHEET_MISFIT = 1.1, 0.8
+FORCED_SHARE, FORCED_MARGIN, FORCED_ERROR = 0.8, 3.0, 15.0
 CHECKED_POINTS = 128
 
 
@@ -53,8 +54,8 @@ def too_few(count: int) -> str:
 
 def judged(scan: Scan, posterior: Posterior, margin: float, source: str, settings: RegistrationSettings) -> Verdict:
     reason = _mismatch(posterior.organ, scan, posterior.estimate) or _doubt(scan, posterior, margin, settings)
-    if not reason and source != "tracked" and sheet_misfit(scan, posterior.estimate) < LEAST_SHEET_MISFIT:
-        reason = "no_match: a smooth sheet, such as a drape, fits the scan better than the bent organ"
+    if not reason and source != "tracked":
+        reason = _something_else(scan, posterior, margin)
     viewpoint = None if scan.viewpoint is None else transformed(scan.T_scan_centred, scan.viewpoint)
     return Verdict(posterior, source, margin, reason, viewpoint)
 
@@ -76,6 +77,16 @@ def _doubt(scan: Scan, posterior: Posterior, margin: float, settings: Registrati
     if margin < settings.min_margin:
         return f"ambiguous: a different pose fits about as well (margin {margin:.2f}, under {settings.min_margin:g})"
     return too_uncertain(posterior, settings)
+
+
+def _something_else(scan: Scan, posterior: Posterior, margin: float) -> str:
+    if sheet_misfit(scan, posterior.estimate) < LEAST_SHEET_MISFIT:
+        return "no_match: a smooth sheet, such as a drape, fits the scan better than the bent organ"
+    # Bent far enough, an organ fits part of almost any object of its size.
+    share, error = float(posterior.estimate.trust.mean()), posterior.expected_errors_m[0] / posterior.organ.unit_m
+    if share < FORCED_SHARE and margin < FORCED_MARGIN and error > FORCED_ERROR * share:
+        return f"no_match: the organ fits only loosely, and only by leaving out {1 - share:.0%} of the scan"
+    return ""
 
 
 def too_uncertain(posterior: Posterior, settings: RegistrationSettings) -> str:

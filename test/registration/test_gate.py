@@ -62,6 +62,12 @@ def test_a_drape_is_refused_even_by_the_laxest_settings():
     assert "drape" in registrar(min_margin=0.0, max_error_m=1.0).register(np.c_[image, depth]).reason
 
 
+def test_the_corner_of_a_carton_is_refused_even_by_the_laxest_settings():
+    faces = [np.insert(np.random.default_rng(axis).uniform(0, 0.08, (1500, 2)), axis, 0, axis=1) for axis in range(3)]
+    fit = registrar(min_margin=0.0, max_error_m=1.0).register(np.concatenate(faces) + 0.12)
+    assert "leaving out" in fit.reason
+
+
 def test_small_patches_are_refused_or_right():
     truth, finder, accepted = case("theatre", 1), registrar(), []
     for index, radius_m in enumerate(np.linspace(0.01, 0.09, 9)):
