@@ -86,11 +86,11 @@ def fit(task: Task, settings: TrainingSettings, device: torch.device) -> History
     history = _resume(output, task, optimiser) if settings.resume else []
     step, spent_s = (int(history[-1]["step"]), history[-1]["seconds"]) if history else (0, 0.0)
     torch.manual_seed(hash((settings.seed, rank(), step)) % 2**63)
-    done = _share_done(settings, step, spent_s)
+    done, stop = _share_done(settings, step, spent_s), False
     bar = tqdm(total=100, initial=int(100 * done), unit="%", disable=rank() > 0, mininterval=1)
     with _process_group(device), _deferred_interrupt() as interrupted, bar:
         train, totals, counted, began = _stepper(task, optimiser, device), torch.zeros(()), 0, None
-        while done < 1:
+        while done < 1 and not stop:
             optimiser.set_rate(settings.rate * min(1, max((step + 1) / 200, done / 0.05), (1 - done) / 0.7))
             names, values = train(*task.batch())
             totals, counted, step = totals + values.nan_to_num(), counted + 1, step + 1
@@ -104,8 +104,10 @@ def fit(task: Task, settings: TrainingSettings, device: torch.device) -> History
                 bar.write("  ".join(f"{name} {value:.5g}" for name, value in history[-1].items()))
                 _save(output, task, optimiser, history)
                 totals, counted = torch.zeros(()), 0
-            if stop:
-                raise KeyboardInterrupt
+        # If DDP outlived the process group, it would free the group while holding the GIL, and deadlock with Gloo.
+        del train
+    if stop:
+        raise KeyboardInterrupt
     return history
 
 
