@@ -1,24 +1,23 @@
 """Completion on frozen cases: simulated scans whose whole surface is known."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.spatial import cKDTree
 from scipy.stats import spearmanr
 from tqdm import tqdm
 
 from pointtta_ros.completion.settings import CompletionSettings
 from pointtta_ros.errors import InputError
+from pointtta_ros.evaluation.metrics import gain, gap_scores, half_interval
+from pointtta_ros.evaluation.self_checks import distances
 from pointtta_ros.evaluation.tables import Table
 from pointtta_ros.geometry.transforms import transformed
 from pointtta_ros.io.files import reading
 from pointtta_ros.settings import Settings, setting
 
 CASE_FILES = ("test_objects.npz", "test_vehicles.npz")
-F_SCORE_DISTANCE = 0.01
 WORSE_RATIO = 1.1
 NOTE = (
     "cd_l1 is 1000 x the mean of the two mean nearest distances, with the object one unit across. "
@@ -53,11 +52,10 @@ class Case:
     def gaps(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From each of `points` to the truth, and back."""
         found = transformed(self.T_object_sensor, points)
-        trees = [cKDTree(each, balanced_tree=False) for each in (self.truth, found)]
-        return trees[0].query(found)[0], trees[1].query(self.truth)[0]
+        return distances(found, self.truth), distances(self.truth, found)
 
     def cd_l1(self, points: np.ndarray) -> float:
-        return 500 * sum(each.mean() for each in self.gaps(points))
+        return 1e3 * gap_scores(*self.gaps(points))["cd_l1"]
 
 
 def read_case_sets(data: Path, every: int) -> dict[str, list[Case]]:
@@ -73,17 +71,12 @@ def read_case_sets(data: Path, every: int) -> dict[str, list[Case]]:
     return sets
 
 
-def half_interval(values: Sequence[float] | np.ndarray) -> float:
-    return float(1.96 * np.std(values) / np.sqrt(max(len(values) - 1, 1)))
-
-
 def compared(errors: np.ndarray, before: np.ndarray) -> dict[str, float]:
     """Paired figures of two methods on the same cases."""
     return {
         "cd_l1": errors.mean(),
         "cd_l1_ci": half_interval(errors),
-        "gain_percent": 100 * (1 - errors.mean() / before.mean()),
-        "gain_ci_percent": 100 * half_interval(before - errors) / before.mean(),
+        **gain(errors, before),
         "much_worse_share": (errors > WORSE_RATIO * before).mean(),
     }
 
@@ -98,12 +91,13 @@ def evaluate(data: Path, options: CompletionCaseSettings) -> list[Table]:
         for boxed in options.boxed:
             rows: list[dict[str, Any]] = []
             for case in tqdm(cases, name, leave=False, disable=None):
-                done, box = adapting.complete(case.points, case.box if boxed else None), case.box if boxed else None
+                box = case.box if boxed else None
+                done = adapting.complete(case.points, box)
                 astray, missed = case.gaps(done.points)
-                precision, recall = (astray < F_SCORE_DISTANCE).mean(), (missed < F_SCORE_DISTANCE).mean()
-                row = {"cd_l1": 500 * (astray.mean() + missed.mean())}
+                scores = gap_scores(astray, missed)
+                row = {"cd_l1": 1e3 * scores["cd_l1"]}
                 row["unadapted_cd_l1"] = case.cd_l1(plain.complete(case.points, box).points)
-                row["f_score"] = 2 * precision * recall / max(precision + recall, 1e-12)
+                row["f_score"] = scores["f_score"]
                 row["confidence_rank"] = -spearmanr(done.confidence[done.inferred], astray[done.inferred])[0]
                 rows.append(row)
             label = {"set": name, "box": "given" if boxed else "none"}

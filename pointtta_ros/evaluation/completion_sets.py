@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.spatial import cKDTree
 from tqdm import tqdm
 
 from pointtta_ros.completion.model_settings import ModelSettings
 from pointtta_ros.completion.objects import benchmark_scan
 from pointtta_ros.completion.public_sets import network_scale, read_set, scored_partials
-from pointtta_ros.evaluation.completion_cases import F_SCORE_DISTANCE
+from pointtta_ros.evaluation.metrics import F_SCORE_DISTANCE, gap_scores
+from pointtta_ros.evaluation.self_checks import distances
 from pointtta_ros.evaluation.tables import Table
 from pointtta_ros.geometry.neighbours import chamfer_l2
 from pointtta_ros.io.completion_sets import PCN_CAR, Model, read_pcn
@@ -60,7 +60,7 @@ def evaluate_mvp(data: Path, options: SetSettings) -> list[Table]:
 def evaluate_kitti(data: Path, options: KittiSetSettings) -> list[Table]:
     least_distance = _matcher(Path(options.pcn), options.device) if options.pcn else lambda _: np.nan
     rows = [
-        {"name": model.name, "fidelity": 1e3 * np.mean(_gaps(scan, found) ** 2), "mmd": 1e3 * least_distance(found)}
+        {"name": model.name, "fidelity": 1e3 * np.mean(distances(scan, found) ** 2), "mmd": 1e3 * least_distance(found)}
         for model, _, scan, found, _ in _completions("kitti", data, options)
     ]
     return [Table("kitti", [_means(rows)], _NOTES["kitti"]), Table("kitti cars", rows, detail=True)]
@@ -68,13 +68,7 @@ def evaluate_kitti(data: Path, options: KittiSetSettings) -> list[Table]:
 
 def scores(found: np.ndarray, truth: np.ndarray) -> dict[str, float]:
     """CD-L1, CD-L2 and the F-score, unscaled."""
-    to_truth, to_found = _gaps(found, truth), _gaps(truth, found)
-    precision, recall = np.mean(to_truth < F_SCORE_DISTANCE), np.mean(to_found < F_SCORE_DISTANCE)
-    return {
-        "cd_l1": (to_truth.mean() + to_found.mean()) / 2,
-        "cd_l2": np.mean(to_truth**2) + np.mean(to_found**2),
-        "f_score": 2 * precision * recall / max(precision + recall, 1e-12),
-    }
+    return gap_scores(distances(found, truth), distances(truth, found))
 
 
 def _evaluate(name: str, data: Path, options: SetSettings) -> list[Table]:
@@ -124,10 +118,6 @@ def _matcher(folder: Path, device_name: str) -> Callable[[np.ndarray], float]:
         return min(scores(found, loads[i]())["cd_l2"] for i in chamfer_l2(coarse, cars).argsort()[:_SHORTLIST].tolist())
 
     return least_distance
-
-
-def _gaps(points: np.ndarray, to: np.ndarray) -> np.ndarray:
-    return cKDTree(to, balanced_tree=False).query(points)[0]
 
 
 def _means(rows: list[dict[str, Any]]) -> dict[str, float]:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial import cKDTree
 from tqdm import tqdm
 
 from pointtta_ros.completion.settings import CompletionSettings
 from pointtta_ros.errors import InputError
-from pointtta_ros.evaluation.completion_cases import half_interval
+from pointtta_ros.evaluation.metrics import gain
+from pointtta_ros.evaluation.self_checks import distances
 from pointtta_ros.evaluation.tables import Table
 from pointtta_ros.geometry.boxes import box_pose
 from pointtta_ros.geometry.transforms import inverse, transformed
@@ -59,7 +59,7 @@ def evaluate(data: Path, options: CarSettings) -> list[Table]:
             for name, completer in completers.items():
                 results[name, given] = transformed(T_box_scan[i], completer.complete(crops[i], box).points)
         for key, points in results.items():
-            distances_mm.setdefault(key, []).append(1e3 * cKDTree(points, balanced_tree=False).query(others)[0].mean())
+            distances_mm.setdefault(key, []).append(1e3 * distances(others, points).mean())
 
     rows = []
     for (name, given), values in distances_mm.items():
@@ -67,7 +67,6 @@ def evaluate(data: Path, options: CarSettings) -> list[Table]:
         row = {"result": name, "box": given, "crops": len(own), "distance_mm": own.mean()}
         row["by_track_mm"] = np.mean([own[track == each].mean() for each in np.unique(track)])
         if name == "adapted":
-            row["gain_percent"] = 100 * (1 - own.mean() / plain.mean())
-            row["gain_ci_percent"] = 100 * half_interval(plain - own) / plain.mean()
+            row |= gain(own, plain)
         rows.append(row)
     return [Table("Real cars", rows, _NOTE)]

@@ -13,7 +13,6 @@ from pointtta_ros.evaluation.views import BACKGROUND, Layer, View
 from pointtta_ros.geometry.sampling import unit
 from pointtta_ros.io.files import replacing
 
-PICTURE_SUFFIXES = (".png", ".jpg")
 PANEL_INCHES = (6.0, 4.0)
 DISTANCE_RADII = 3.0
 LIGHT = np.array([-0.35, 0.6, -0.72])  # right, up, away
