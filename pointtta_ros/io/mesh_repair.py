@@ -61,7 +61,7 @@ def without_islands(mesh: Mesh) -> Mesh:
     from scipy.spatial import cKDTree
 
     vertices, faces = mesh.vertices, mesh.faces
-    vertex_part = _components(faces[:, :2].ravel(), faces[:, 1:].ravel(), len(vertices))
+    vertex_part = connected_parts(faces)
     if not vertex_part.any():
         return mesh
     part = vertex_part[faces[:, 0]]
@@ -79,6 +79,11 @@ def without_islands(mesh: Mesh) -> Mesh:
     notes += [f"it has {keep.sum()} separate parts"] if keep.sum() > 1 else []
     vertices, faces = _used(vertices, faces[keep[part]])
     return replace(mesh, vertices=vertices, faces=faces, closed=not is_open[keep].any(), notes=(*mesh.notes, *notes))
+
+
+def connected_parts(faces: np.ndarray) -> np.ndarray:
+    """The number of each vertex's part."""
+    return _components(faces[:, :2].ravel(), faces[:, 1:].ravel(), faces.max() + 1)
 
 
 def _welded(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -49,7 +49,10 @@ def silent(layer: nn.Module) -> nn.Module:
 def attend(q: Tensor, k: Tensor, v: Tensor, allowed: Tensor | None = None) -> Tensor:
     """Multi-head attention over B x N x width tensors."""
     q, k, v = (each.unflatten(2, (-1, HEAD_WIDTH)).transpose(1, 2) for each in (q, k, v))
-    return F.scaled_dot_product_attention(q, k, v, allowed).transpose(1, 2).flatten(2)
+    if q.is_cuda or allowed is not None:
+        return F.scaled_dot_product_attention(q, k, v, allowed).transpose(1, 2).flatten(2)
+    # On a CPU, at these sizes, the fused kernel is slower, and its backward pass several times so.
+    return (((q * HEAD_WIDTH**-0.5) @ k.mT).softmax(3) @ v).transpose(1, 2).flatten(2)
 
 
 class Block(nn.Module):

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from pointtta_ros.learning.precision import has_bfloat16
+
 
 def orthogonalised(matrices: Tensor) -> Tensor:
     """Pushes every singular value towards one, by Newton-Schulz steps (Jordan et al., Muon)."""
     tall = matrices.shape[1] > matrices.shape[2]
     x = (matrices.mT if tall else matrices) / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
-    x = x.bfloat16() if x.is_cuda else x
+    x = x.bfloat16() if has_bfloat16(x.device) else x
     for _ in range(5):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
@@ -54,7 +56,7 @@ class Optimiser:
         slopes = [weight.grad for weight in self._weights.values() if weight.grad is not None]
         # One bad batch must not end a long run: its gradient becomes zero.
         flat = torch.cat([slope.flatten() for slope in slopes])
-        flat = (flat / flat.norm().clamp(min=1.0)).nan_to_num(0.0, 0.0, 0.0)
+        flat.div_(flat.norm().clamp(min=1.0)).nan_to_num_(0.0, 0.0, 0.0)
         parts = flat.split([slope.numel() for slope in slopes])
         torch._foreach_copy_(slopes, [part.view(slope.shape) for part, slope in zip(parts, slopes, strict=True)])
         self._adam.step()

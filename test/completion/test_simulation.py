@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from pointtta_ros.completion.frames import first_frames, viewed, yawed
-from pointtta_ros.completion.simulation import library
+from pointtta_ros.completion.simulation import library, remixes
 from pointtta_ros.completion.simulation.examples import Examples
 from pointtta_ros.completion.simulation.parts import Assembly, area_vectors, block
 from pointtta_ros.completion.simulation.shapes import KINDS, procedural_shape
@@ -32,7 +32,7 @@ def test_buried_faces_are_left_out():
 
 
 def test_cutting_keeps_exactly_the_area_below():
-    cut = library.below(block((0, 0, 0), (1, 1, 1)), 2, 0.3)
+    cut = remixes.below(block((0, 0, 0), (1, 1, 1)), 2, 0.3)
     assert area(cut) == pytest.approx(1 + 4 * 0.3)
     assert cut[..., 2].max() == pytest.approx(0.3)
 
@@ -63,3 +63,23 @@ def test_the_network_sees_the_same_after_a_turn_a_shift_and_a_change_of_units(ex
     other = scans._replace(points=moved(scans.points), eye=eye, box=box, support_z=support_z)
     for a, b in zip(viewed(scans, first_frames(scans)), viewed(other, first_frames(other)), strict=True):
         torch.testing.assert_close(a, b, atol=2e-3, rtol=1e-3)
+
+
+def test_a_folded_shape_is_its_own_mirror_image():
+    rng = np.random.default_rng(1)
+    points = torch.tensor(remixes.folded(procedural_shape("gadget", rng), rng).reshape(1, -1, 3), dtype=torch.float32)
+    gaps = [distances(points * torch.tensor(signs), points).max() for signs in [(-1, 1, 1), (1, -1, 1)]]
+    assert min(gaps) < 1e-5
+
+
+def test_twin_parts_change_together():
+    legs = [block((x - 0.05, -0.05, -0.5), (x + 0.05, 0.05, 0.3)) for x in (-0.4, 0.4)]
+    parts = [block((-0.5, -0.3, 0.3), (0.5, 0.3, 0.5)), *legs]
+    table = remixes.Original.of(np.concatenate(parts), np.repeat(np.arange(3), len(parts[0])))
+    assert [len(twins) for twins in table.kinds] == [1, 2]
+    rng, areas = np.random.default_rng(0), set()
+    for _ in range(10):
+        corners = remixes.refitted(table, [table], rng)
+        assert area(remixes.below(corners, 0, 0.0)) == pytest.approx(area(corners) / 2)
+        areas.add(round(area(corners), 3))
+    assert len(areas) > 3

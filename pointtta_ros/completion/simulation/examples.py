@@ -47,8 +47,11 @@ def warped(corners: Tensor, warp: Tensor, vehicle: Tensor) -> Tensor:
     points, extent = points / extent, extent * (stretch * warp).exp()
     phase = dice.chance(0.2, 1, 3) * dice.uniform(0, 2 * math.pi, 1, 3)
     ripple = dice.chance(0.6, 1, 1) * dice.uniform(-0.08, 0.08, 1, 3) * warp.sqrt()
+    ripple = torch.cat([ripple[..., :2], ripple[..., 2:] * (1 + 1.5 * warp)], 2)  # round things stay round under that
     points = points + ripple * (points * dice.uniform(2, 4, 1, 3) + phase).sin()
     taper = 1 + dice.uniform(-0.2, 0.2, 1, 1) * dice.chance(0.25, 1, 1) * warp * points[..., 2:]
+    bulge = (points[..., 2:] * dice.uniform(1.5, 4, 1, 1) + dice.uniform(0, 2 * math.pi, 1, 1)).sin()
+    taper = taper + dice.uniform(0, 0.2, 1, 1) * dice.chance(0.15, 1, 1) * warp * bulge
     points = torch.cat([points[..., :2] * taper, points[..., 2:]], 2) * extent
     # A few lie askew in their boxes. No mirroring is needed, since frames mirror everything to one side.
     askew = dice.chance(0.04) * ~vehicle * dice.uniform(-0.8, 0.8)

@@ -1,4 +1,4 @@
-"""The shapes that training draws from: given meshes, mixtures of their parts, and procedural ones."""
+"""The shapes that training draws from: given meshes, remixes of them, and procedural ones."""
 
 from dataclasses import dataclass
 
@@ -6,13 +6,15 @@ import numpy as np
 from numpy.random import Generator
 
 from pointtta_ros.completion.simulation.parts import area_vectors, outward
+from pointtta_ros.completion.simulation.remixes import Original, bounds, fitted, remixed, spliced
 from pointtta_ros.completion.simulation.shapes import KINDS, VEHICLES, procedural_shape
 from pointtta_ros.io.mesh_folders import NamedMesh
+from pointtta_ros.io.mesh_repair import connected_parts
 
 MAX_FACES = 3072
 CAR_EXTENT = np.array([4.6, 1.9, 1.6])
 CAR_WEIGHT = 1.5  # each given vehicle also comes in a car's proportions, as few open models have them
-MIXED_WEIGHT = 0.15
+REMIXED_WEIGHT = 1.2  # of all remixes together, for each given mesh
 
 
 @dataclass(frozen=True)
@@ -26,48 +28,28 @@ class Entry:
 def _entry(corners: np.ndarray, weight: float, vehicle: bool, warp: float) -> Entry:
     if len(corners) > MAX_FACES:
         corners = corners[np.linalg.norm(area_vectors(corners), axis=1).argsort()[-MAX_FACES:]]
-    low, high = corners.min((0, 1)), corners.max((0, 1))
-    return Entry(((corners - (low + high) / 2) / np.linalg.norm(high - low)).astype(np.float32), weight, vehicle, warp)
+    middle, sides = bounds(corners)
+    return Entry(((corners - middle) / np.linalg.norm(sides)).astype(np.float32), weight, vehicle, warp)
 
 
-def _stretched(corners: np.ndarray, extent: np.ndarray) -> np.ndarray:
-    return corners * extent / (np.ptp(corners, axis=(0, 1)) + 1e-6)
-
-
-def below(corners: np.ndarray, axis: int, level: float) -> np.ndarray:
-    """The part of a surface under a plane, its triangles cut there."""
-    under = corners[..., axis] < level
-    count = under.sum(1)
-    pieces = [corners[count == 3]]
-    for inside in (1, 2):
-        lone = (under[count == inside] == (inside == 1)).argmax(1)
-        order = (lone[:, None] + np.arange(3)) % 3
-        a, b, c = np.take_along_axis(corners[count == inside], order[..., None], 1).transpose(1, 0, 2)
-        ab, ac = (a + (end - a) * ((level - a[:, axis]) / (end - a)[:, axis])[:, None] for end in (b, c))
-        pieces += [np.stack(each, 1) for each in ([(a, ab, ac)] if inside == 1 else [(ab, b, c), (ab, c, ac)])]
-    return np.concatenate(pieces)
-
-
-def mixed(lower: np.ndarray, upper: np.ndarray, rng: Generator) -> np.ndarray:
-    """The bottom of one centred shape under the top of another."""
-    extent = np.ptp(lower, axis=(0, 1))
-    level = extent[2] * rng.uniform(-0.3, 0.3)
-    return np.concatenate([below(lower, 2, level), -below(-_stretched(upper, extent), 2, -level)])
-
-
-def given_entries(meshes: list[NamedMesh], rng: Generator, mix: bool) -> list[Entry]:
-    entries, families = [], dict[str, list[Entry]]()
+def given_entries(meshes: list[NamedMesh], remixes: int, rng: Generator) -> list[Entry]:
+    entries, shapes, families = [], [], dict[str, list[Original]]()
     for mesh in meshes:
         vehicle = mesh.category == "vehicle"
         entries.append(_entry(outward(mesh.vertices[mesh.faces]), 1.0, vehicle, 0.3 if vehicle else 1.0))
-        families.setdefault(mesh.category, []).append(entries[-1])
+        shapes.append(Original.of(entries[-1].corners, connected_parts(mesh.faces)[mesh.faces[:, 0]]))
+        families.setdefault(mesh.category, []).append(shapes[-1])
         if vehicle:
-            entries.append(_entry(_stretched(entries[-1].corners, CAR_EXTENT), CAR_WEIGHT, True, 0.3))
-    for family in families.values() if mix else []:
-        for lower in family:
-            corners = mixed(lower.corners, family[rng.integers(len(family))].corners, rng)
-            if 0 < len(corners) <= MAX_FACES * 1.1:
-                entries.append(_entry(corners, MIXED_WEIGHT, lower.vehicle, lower.warp))
+            entries.append(_entry(fitted(entries[-1].corners, 0.0, CAR_EXTENT), CAR_WEIGHT, True, 0.3))
+    for row in np.resize(rng.permutation(len(meshes)), remixes if meshes else 0):
+        shape, family, vehicle = shapes[row], families[meshes[row].category], meshes[row].category == "vehicle"
+        if vehicle:
+            corners = spliced(shape.corners, family[rng.integers(len(family))].corners, rng)
+        else:
+            corners = remixed(shape, family, shapes, rng)
+        if 0 < len(corners) <= 1.5 * MAX_FACES:  # the smallest of those go, and leave no hole that shows
+            weight = REMIXED_WEIGHT * len(meshes) / remixes
+            entries.append(_entry(corners, weight, vehicle, 0.3 if vehicle else 1.0))
     return entries
 
 

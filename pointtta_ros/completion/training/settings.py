@@ -10,7 +10,9 @@ from pointtta_ros.settings import setting
 class CompletionTrainingSettings(TrainingSettings):
     data: str = setting("", "A folder of meshes with z up, a mesh pack, or a public set; empty for procedural shapes.")
     dataset: str = setting("meshes", "What `data` is.", choices=("meshes", "pcn", "shapenet55", "shapenet34", "mvp"))
-    procedural: int = setting(2000, "How many procedural shapes to add to the meshes.", low=0, high=50_000)
+    procedural: int = setting(
+        2000, "How many procedural shapes to add, and as many remixes of the meshes.", low=0, high=50_000
+    )
     procedural_share: float = setting(0.45, "The share of scans made of procedural shapes.", low=0.01, high=0.99)
     start: str = setting("shipped", "The weights to start from: shipped, scratch, or a checkpoint.")
     backbone: str = setting("fast", "The backbone; crapcn needs a start of its own kind.", choices=("fast", "crapcn"))

@@ -34,13 +34,13 @@ def sources(settings: CompletionTrainingSettings, device: torch.device) -> tuple
     meshes.sort(key=lambda mesh: zlib.crc32(mesh.name.encode()))
     held = -(-len(meshes) // HELD_OUT_EVERY)
     rng, share = np.random.default_rng(settings.seed), settings.procedural_share
-    training = _entries(meshes[held:] or meshes, settings.procedural, share, rng, mix=settings.procedural > 0)
-    validation = _entries(meshes[:held], min(settings.procedural, 200), share, rng, mix=False)
+    training = _entries(meshes[held:] or meshes, settings.procedural, settings.procedural, share, rng)
+    validation = _entries(meshes[:held], 0, min(settings.procedural, 200), share, rng)
     return Examples(training, device), Examples(validation, device)
 
 
-def _entries(meshes: list[NamedMesh], count: int, share: float, rng: np.random.Generator, mix: bool) -> list[Entry]:
-    given = given_entries(meshes, rng, mix)
+def _entries(meshes: list[NamedMesh], remixes: int, count: int, share: float, rng: np.random.Generator) -> list[Entry]:
+    given = given_entries(meshes, remixes, rng)
     weight = sum(entry.weight for entry in given) or 1.0
     return given + procedural_entries(count, weight * share / (1 - share), rng)
 

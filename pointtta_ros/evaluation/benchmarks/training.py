@@ -18,7 +18,7 @@ from pointtta_ros.registration.training import task as registration
 
 def cases(settings: BenchSettings) -> Iterator[Case]:
     on_gpu = choose_device(settings.device).type == "cuda"
-    batch, steps = (16, 30) if on_gpu else (2, 3)
+    batch, steps = (16, 30) if on_gpu else (8, 3)
     common = {"device": settings.device, "batch": batch, "max_steps": steps, "validations": 1}
     shapes = CompletionTrainingSettings.from_mapping(common | {"procedural": 16})
     peer = partial(_per_example, completion.train, shapes.replace(backbone="crapcn", start="scratch"))
