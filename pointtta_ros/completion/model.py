@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -39,7 +40,7 @@ class ObjectModel:
         self._chance = Chance(*(each.to(self.device) for each in drawn))
         # A CPU gains nothing from batches, and each object's own encoder is large.
         self._batches = (1,) if self.device.type == "cpu" else GPU_BATCHES[: 3 if self._by_gradients else None]
-        self._runs: dict[int, Graphed[tuple[Tensor, Tensor]]] = {}
+        self._runs: dict[tuple[int, bool], Graphed[tuple[Tensor, Tensor]]] = {}
         self._learner = ContinualLearner(self._exact) if settings.continual else None
 
     def configure(self, settings: ModelSettings) -> None:
@@ -51,10 +52,11 @@ class ObjectModel:
         self.settings = settings
 
     def warm_up(self) -> None:
-        points = np.random.default_rng(0).normal(size=(256, 3))
-        for steps in {0, self.settings.steps}:
-            for count in reversed(self._batches):  # smaller graphs then fit in the largest one's memory
-                self.complete([ObjectScan(points, np.array([-9.0, 0, 2]))] * count, steps)
+        bare = ObjectScan(np.random.default_rng(0).normal(size=(256, 3)), np.array([-9.0, 0, 2]))
+        boxed = replace(bare, box=np.array([0.0, 0, 0, 6, 6, 6, 0]))
+        for count in reversed(self._batches):  # smaller graphs then fit in the largest one's memory
+            for scan, steps in [(bare, None), (boxed, None), (bare, 0)]:
+                self.complete([scan] * count, steps)
 
     def complete(self, scans: Sequence[ObjectScan], steps: int | None = None) -> list[Shape]:
         """An object whose adaptation diverges gets its unadapted result."""
@@ -72,17 +74,20 @@ class ObjectModel:
     def _tables(self, scans: Sequence[ObjectScan], steps: int) -> list[tuple[np.ndarray, bool]]:
         rows = [packed(scan) for scan in scans]
         padding = min(count for count in self._batches if count >= len(rows)) - len(rows)
-        if steps not in self._runs:
-            self._runs[steps] = Graphed(partial(self._run, steps), self.device)
+        way = steps, bool(steps) and not self._by_gradients and any(scan.box is None for scan in scans)
+        if way not in self._runs:
+            self._runs[way] = Graphed(
+                partial(self._run, *way), self.device, sharing=next(iter(self._runs.values()), None)
+            )
         with torch.inference_mode(False), torch.no_grad():
-            tables, sound = self._runs[steps](torch.from_numpy(np.stack(rows + rows[:1] * padding)))
+            tables, sound = self._runs[way](torch.from_numpy(np.stack(rows + rows[:1] * padding)))
             # A buffer for each object, so that keeping one result does not keep its whole batch.
             own = [table.to("cpu", non_blocking=True) for table in tables[: len(scans)]]
             flags = sound.to("cpu", non_blocking=True)
         synchronise(self.device)
         return [(table.numpy(), bool(flag)) for table, flag in zip(own, flags.numpy(), strict=False)]
 
-    def _run(self, steps: int, rows: Tensor) -> tuple[Tensor, Tensor]:
+    def _run(self, steps: int, locate: bool, rows: Tensor) -> tuple[Tensor, Tensor]:
         scans = unpacked(rows)
         if not steps:
             frames, prediction, sound = inference.plain(self._fast, scans)
@@ -91,7 +96,6 @@ class ObjectModel:
                 frames, prediction, sound = inference.with_gradients(self._fast, scans, steps, self._chance)
             prediction = prediction._replace(features=prediction.features.float())
         else:
-            locate = rows.is_cuda or not bool(scans.boxed.all())
             frames, prediction, sound = inference.with_feedback(self._fast, scans, steps, locate)
         tables = inference.surfaces(self._fast, frames, prediction)
         return tables, sound & tables.sum((1, 2)).isfinite()

@@ -1,25 +1,25 @@
 """Object scans as the rows of one array, so that a batch reaches the device in one copy."""
 
+import math
+
 import numpy as np
 from torch import Tensor
 
 from pointtta_ros.completion.frames import Scans
 from pointtta_ros.completion.objects import INPUT_POINTS, ObjectScan
+from pointtta_ros.geometry.measures import mean_of
+from pointtta_ros.geometry.ordering import order_along
 
 _SHUFFLE = np.random.default_rng(0).permutation(INPUT_POINTS)
 
 
 def evenly_picked(scan: ObjectScan) -> np.ndarray:
     """INPUT_POINTS of the points, repeated if too few. The choice ignores their order and the frame's yaw."""
-    points = scan.points
-    x, y = _sight(scan)
-    slant = np.array([0.83 * x - 0.37 * y, 0.83 * y + 0.37 * x, 0.41])
-    return points[np.argsort(points @ slant)[_SHUFFLE * len(points) // INPUT_POINTS]]
-
-
-def _sight(scan: ObjectScan) -> np.ndarray:
-    sight = np.ones(len(scan.points)) @ scan.points / len(scan.points) - scan.eye
-    return sight[:2] / (np.hypot(*sight[:2]) + 1e-12)
+    points = np.ascontiguousarray(scan.points, np.float32)
+    x, y, _ = mean_of(points) - scan.eye
+    length = math.hypot(x, y) + 1e-12
+    order = order_along(points, 0.83 * x - 0.37 * y, 0.83 * y + 0.37 * x, 0.41 * length)
+    return points.take(order.take(_SHUFFLE * len(points) // INPUT_POINTS), axis=0)
 
 
 def packed(scan: ObjectScan) -> np.ndarray:

@@ -8,6 +8,7 @@ from numba import njit
 from pointtta_ros.geometry.transforms import rigid, yaw_rotation
 
 _FIT_POINTS = 192
+_YAWS = 16
 
 
 def box_pose(box: np.ndarray) -> np.ndarray:
@@ -21,6 +22,8 @@ def yaw_of(T_frame_box: np.ndarray) -> float:
 @njit(cache=True, nogil=True, fastmath=True)
 def box_around(points: np.ndarray, yaw_rad: float, strays: int) -> np.ndarray:
     """The box of this yaw that holds the points, but for `strays` of them beyond each face."""
+    if not strays:
+        return _tight_box(points, yaw_rad)
     c, s = math.cos(yaw_rad), math.sin(yaw_rad)
     extremes = np.full((6, strays + 1), -1e30)  # for each face the farthest values, the least of them first
     for i in range(len(points)):
@@ -33,16 +36,29 @@ def box_around(points: np.ndarray, yaw_rad: float, strays: int) -> np.ndarray:
                     extremes[face, k] = extremes[face, k + 1]
                     k += 1
                 extremes[face, k] = value
-    box = np.empty(7)
-    for axis in range(3):
-        high, low = extremes[axis, 0], -extremes[3 + axis, 0]
-        box[axis], box[3 + axis] = (high + low) / 2, high - low
-    box[0], box[1], box[6] = c * box[0] - s * box[1], s * box[0] + c * box[1], yaw_rad
-    return box
+    e = extremes[:, 0]
+    return _box_of(-e[3], e[0], -e[4], e[1], -e[5], e[2], yaw_rad)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _tight_box(points: np.ndarray, yaw_rad: float) -> np.ndarray:
+    c, s = math.cos(yaw_rad), math.sin(yaw_rad)
+    u0 = v0 = z0 = 1e30
+    u1 = v1 = z1 = -1e30
+    for i in range(len(points)):
+        u, v, z = c * points[i, 0] + s * points[i, 1], c * points[i, 1] - s * points[i, 0], points[i, 2]
+        u0, u1, v0, v1, z0, z1 = min(u0, u), max(u1, u), min(v0, v), max(v1, v), min(z0, z), max(z1, z)
+    return _box_of(u0, u1, v0, v1, z0, z1, yaw_rad)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _box_of(u0: float, u1: float, v0: float, v1: float, z0: float, z1: float, yaw_rad: float) -> np.ndarray:
+    c, s, u, v = math.cos(yaw_rad), math.sin(yaw_rad), (u0 + u1) / 2, (v0 + v1) / 2
+    return np.array([c * u - s * v, s * u + c * v, (z0 + z1) / 2, u1 - u0, v1 - v0, z1 - z0, yaw_rad])
 
 
 def fit_box(points: np.ndarray, whole: bool = False) -> np.ndarray:
-    return fit_boxes(np.ascontiguousarray(points, np.float32), np.array([0, len(points)]), whole)[0]
+    return fit_boxes(np.ascontiguousarray(points, np.float32), np.array([0, len(points)]), whole, 0.0)[0]
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -60,7 +76,7 @@ def inside_box(points: np.ndarray, T_box_points: np.ndarray, half_size: np.ndarr
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def fit_boxes(points: np.ndarray, start: np.ndarray, whole: bool) -> np.ndarray:
+def fit_boxes(points: np.ndarray, start: np.ndarray, whole: bool, margin_m: float) -> np.ndarray:
     """For each group `points[start[g] : start[g + 1]]`, the box whose sides the points hug, its length first.
 
     A `whole` shape gets the box of least area, which would lie along the diagonal of one seen from two sides only.
@@ -76,33 +92,35 @@ def fit_boxes(points: np.ndarray, start: np.ndarray, whole: bool) -> np.ndarray:
             xs[k], ys[k] = points[i, 0], points[i, 1]
         yaw, step = 0.0, math.pi / 32
         for _ in range(0 if count <= 8 else 1 if count <= 24 else 2):
-            least, around = 1e30, yaw
-            for turn in range(-8, 8):
-                slack = _slack(xs[:count], ys[:count], around + turn * step, whole)
-                if slack < least:
-                    least, yaw = slack, around + turn * step
+            yaw = _snuggest(xs[:count], ys[:count], yaw, step, whole)
             step /= 10
 
-        box = box_around(points[first : first + total], yaw, 0)
+        box = _tight_box(points[first : first + total], yaw)
         if box[4] > box[3]:
             box[3], box[4], box[6] = box[4], box[3], yaw - math.copysign(math.pi / 2, yaw)
         for field in range(7):
-            boxes[g, field] = box[field]
+            boxes[g, field] = box[field] + (margin_m if 3 <= field < 6 else 0.0)
     return boxes
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _slack(xs: np.ndarray, ys: np.ndarray, yaw: float, whole: bool) -> float:
-    c, s = np.float32(math.cos(yaw)), np.float32(math.sin(yaw))
-    u0 = v0 = np.float32(1e30)
-    u1 = v1 = np.float32(-1e30)
+def _snuggest(xs: np.ndarray, ys: np.ndarray, around: float, step: float, whole: bool) -> float:
+    """The best of the yaws around one. Each has a SIMD lane."""
+    lanes = np.empty((7, _YAWS), np.float32)
+    cos, sin, u0, u1, v0, v1, slack = lanes[0], lanes[1], lanes[2], lanes[3], lanes[4], lanes[5], lanes[6]
+    for h in range(_YAWS):
+        yaw = around + (h - _YAWS // 2) * step
+        cos[h], sin[h], u0[h], v0[h], u1[h], v1[h], slack[h] = math.cos(yaw), math.sin(yaw), 1e30, 1e30, -1e30, -1e30, 0
     for k in range(len(xs)):
-        u, v = c * xs[k] + s * ys[k], c * ys[k] - s * xs[k]
-        u0, u1, v0, v1 = min(u0, u), max(u1, u), min(v0, v), max(v1, v)
-    if whole:
-        return float((u1 - u0) * (v1 - v0))
-    slack = np.float32(0)
-    for k in range(len(xs)):
-        u, v = c * xs[k] + s * ys[k], c * ys[k] - s * xs[k]
-        slack += min(min(u - u0, u1 - u), min(v - v0, v1 - v))
-    return float(slack)
+        x, y = xs[k], ys[k]
+        for h in range(_YAWS):
+            u, v = cos[h] * x + sin[h] * y, cos[h] * y - sin[h] * x
+            u0[h], u1[h], v0[h], v1[h] = min(u0[h], u), max(u1[h], u), min(v0[h], v), max(v1[h], v)
+    for k in range(0 if whole else len(xs)):
+        x, y = xs[k], ys[k]
+        for h in range(_YAWS):
+            u, v = cos[h] * x + sin[h] * y, cos[h] * y - sin[h] * x
+            slack[h] += min(min(u - u0[h], u1[h] - u), min(v - v0[h], v1[h] - v))
+    for h in range(_YAWS if whole else 0):
+        slack[h] = (u1[h] - u0[h]) * (v1[h] - v0[h])
+    return around + (float(slack.argmin()) - _YAWS // 2) * step

@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 MAX_POINTS = 2048
-_ROW_MASK = np.int32(MAX_POINTS - 1)
+ROW_MASK = np.int32(MAX_POINTS - 1)
 
 
 @njit(cache=True, nogil=True)
@@ -29,8 +29,8 @@ def nearest_rows(queries: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, np.n
         for i in range(len(xs)):
             # Positive floats sort like their bits, whose lowest can carry the row through one integer minimum.
             bits = np.float32((xs[i] - x) ** 2 + (ys[i] - y) ** 2 + (zs[i] - z) ** 2).view(np.int32)
-            least = min(least, np.int32(bits & ~_ROW_MASK | np.int32(i)))
-        j = found[q] = least & _ROW_MASK
+            least = min(least, np.int32(bits & ~ROW_MASK | np.int32(i)))
+        j = found[q] = least & ROW_MASK
         distances[q] = math.sqrt((xs[j] - x) ** 2 + (ys[j] - y) ** 2 + (zs[j] - z) ** 2)
     return found, distances
 

@@ -34,8 +34,7 @@ def offsets(queries: Tensor, points: Tensor) -> Tensor:
 
 
 def lengths(vectors: Tensor) -> Tensor:
-    """Like `norm`, with a finite slope at zero."""
-    return (vectors.square().sum(-1) + 1e-12).sqrt()
+    return torch.linalg.vector_norm(vectors, dim=-1)
 
 
 def distances(queries: Tensor, points: Tensor) -> Tensor:

@@ -5,6 +5,9 @@ import math
 import numpy as np
 from numba import njit
 
+from pointtta_ros.geometry.measures import quantile
+from pointtta_ros.geometry.nearby import ROW_MASK
+
 _BINS = 720
 _NEIGHBOURS = 7
 _PROBES = 32
@@ -66,9 +69,22 @@ def skyline_above(points: np.ndarray, slope: float) -> np.ndarray:
     return skyline
 
 
+@njit(cache=True, nogil=True)
+def sector_tops(points: np.ndarray, stride: int, sectors: int) -> tuple[np.ndarray, np.ndarray]:
+    """In each sector of azimuth, the greatest elevation in radians and the greatest z. Not finite if it is empty."""
+    slopes, tops = np.full(sectors, -np.inf), np.full(sectors, -np.inf)
+    for i in range(0, len(points), stride):
+        x, y, z = points[i, 0], points[i, 1], points[i, 2]
+        at = _bin(x, y) * sectors // _BINS
+        slopes[at], tops[at] = max(slopes[at], z / math.sqrt(x * x + y * y + 1e-30)), max(tops[at], z)
+    for at in range(sectors):
+        slopes[at] = math.atan(slopes[at]) if tops[at] > -np.inf else np.nan
+    return slopes, tops
+
+
 @njit(cache=True, nogil=True, fastmath=True)
-def roughness(points: np.ndarray) -> float:
-    """How much the range scatters between neighbouring rays, on the smoother parts of shuffled float32 points.
+def range_scatter(points: np.ndarray) -> float:
+    """How much the range scatters between neighbouring rays, on the smoother parts of a few shuffled points.
 
     A surface gives the sensor's noise; leaves give their spacing.
     """
@@ -79,34 +95,23 @@ def roughness(points: np.ndarray) -> float:
         for axis in range(3):
             rays[axis, i] = points[i, axis] / ranges[i]
     scatter, apart = np.empty(min(_PROBES, count)), np.empty(count, np.float32)
-    last = min(_NEIGHBOURS, count) - 1
-    nearest, angles = np.zeros(last + 1, np.int64), np.empty(last + 1, np.float32)
+    nearest, bits = np.empty(min(_NEIGHBOURS, count), np.int64), apart.view(np.int32)
     for p in range(len(scatter)):
         x, y, z = rays[0, p], rays[1, p], rays[2, p]
         for i in range(count):
             apart[i] = (rays[0, i] - x) ** 2 + (rays[1, i] - y) ** 2 + (rays[2, i] - z) ** 2
-        angles[:] = 9.0
-        worst = angles[last]
-        for i in range(count):
-            if apart[i] < worst:
-                k = last
-                while k and angles[k - 1] > apart[i]:
-                    angles[k], nearest[k] = angles[k - 1], nearest[k - 1]
-                    k -= 1
-                angles[k], nearest[k] = apart[i], i
-                worst = angles[last]
-        scatter[p] = _range_scatter(rays, ranges, nearest)
-    for value in scatter:  # the lowest eighth; Numba's own takes seconds to compile
-        below = not_above = 0
-        for other in scatter:
-            below, not_above = below + int(other < value), not_above + int(other <= value)
-        if below <= len(scatter) // 8 < not_above:
-            return value
-    return 0.0
+        for k in range(len(nearest)):
+            least = np.int32(2**31 - 1)
+            for i in range(count):  # as in `nearest_rows`, the row rides in the lowest bits
+                least = min(least, np.int32(bits[i] & ~ROW_MASK | np.int32(i)))
+            nearest[k] = least & ROW_MASK
+            apart[nearest[k]] = 9.0
+        scatter[p] = _plane_residual(rays, ranges, nearest)
+    return quantile(scatter, 1 / 8)
 
 
 @njit(cache=True, nogil=True)
-def _range_scatter(rays: np.ndarray, ranges: np.ndarray, rows: np.ndarray) -> float:
+def _plane_residual(rays: np.ndarray, ranges: np.ndarray, rows: np.ndarray) -> float:
     """The residual of a plane fitted to the ranges over the rays' sideways and upward offsets."""
     x, y = rays[0, rows[0]], rays[1, rows[0]]
     n = su = sv = sr = uu = uv = vv = ur = vr = rr = 0.0

@@ -1,6 +1,7 @@
 """CUDA graphs: a function of fixed-shape tensors replayed as one launch."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -16,11 +17,16 @@ class Graphed(Generic[Result]):
     Its outputs live in memory that the graphs share, so read them before the next call.
     """
 
-    def __init__(self, run: Callable[..., Result], device: torch.device) -> None:
+    def __init__(self, run: Callable[..., Result], device: torch.device, sharing: "Graphed | None" = None) -> None:
+        """With `sharing`, the memory is that of another's graphs too."""
         self._run, self._device = run, device
         self._graphs: dict[tuple, tuple[torch.cuda.CUDAGraph, list[Tensor], Result]] = {}
-        self._pool: Any = None
-        self._stream: torch.cuda.Stream | None = None
+        self._sharing = sharing
+
+    @cached_property
+    def _stream_and_pool(self) -> tuple[torch.cuda.Stream, Any]:
+        # One stream for all captures, since each stream gets its own workspaces and cached memory.
+        return torch.cuda.Stream(), torch.cuda.graph_pool_handle()
 
     def __call__(self, *inputs: Tensor) -> Result:
         if self._device.type != "cuda":
@@ -36,15 +42,13 @@ class Graphed(Generic[Result]):
         return result
 
     def _capture(self, held: list[Tensor]) -> tuple[torch.cuda.CUDAGraph, list[Tensor], Result]:
-        # One stream for all captures, since each stream gets its own workspaces and cached memory.
-        side = self._stream = self._stream or torch.cuda.Stream()
+        side, pool = (self._sharing or self)._stream_and_pool
         side.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side):
             for _ in range(2):
                 self._run(*held)
         torch.cuda.current_stream().wait_stream(side)
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool=self._pool, stream=side, capture_error_mode="thread_local"):
+        with torch.cuda.graph(graph, pool=pool, stream=side, capture_error_mode="thread_local"):
             result = self._run(*held)
-        self._pool = graph.pool()
         return graph, held, result

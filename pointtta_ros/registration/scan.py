@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from pointtta_ros.errors import InputError
+from pointtta_ros.geometry.ordering import shuffled_rows
 from pointtta_ros.geometry.sampling import unit
-from pointtta_ros.geometry.voxels import shuffled_rows, usable_points, voxelise
+from pointtta_ros.geometry.voxels import usable_points, voxelise
 
 VOXEL = 2.5
 PATCH_CELL = 10.0
@@ -30,7 +31,7 @@ class Scan:
         # Voxels are laid from the caller's origin, so that the order of the points changes nothing.
         block = 256 * VOXEL * unit_m
         origin = np.round(_middle(points[:: len(points) // 128 + 1]).astype(float) / block) * block
-        local = usable_points(points, origin, np.eye(3) / unit_m)[0]
+        local = usable_points(points, origin, 1 / unit_m)[0]
         if len(local) > MOST_AVERAGED:
             local = local[shuffled_rows(local, MOST_AVERAGED)]
         voxels = voxelise(local, VOXEL).centres
@@ -91,7 +92,7 @@ def selected(points: np.ndarray, labels: np.ndarray | None, label: int, region: 
     for count in (MOST_READ, 8 * MOST_READ, len(points)):
         some = points if count >= len(points) else points.take((_scattered(count) * len(points)).astype(int), axis=0)
         some = np.require(some, requirements=["C", "W"])
-        rows = usable_points(some, np.zeros(3), np.eye(3))[1]
+        rows = usable_points(some, np.zeros(3), 1.0)[1]
         if len(rows) >= MOST_AVERAGED or len(some) == len(points):
             break
     return some if len(rows) == len(some) else some.take(rows, axis=0)

@@ -7,10 +7,11 @@ from scipy.spatial.distance import cdist
 from pointtta_ros.geometry.boxes import box_around, fit_box
 from pointtta_ros.geometry.clusters import connect
 from pointtta_ros.geometry.nearby import by_axis, nearest_rows
+from pointtta_ros.geometry.ordering import shuffled_rows
 from pointtta_ros.geometry.sightlines import depth_map, seen_through
 from pointtta_ros.geometry.transforms import inverse, rigid, transformed, yaw_rotation
 from pointtta_ros.geometry.upright_icp import aligned, probe_normals
-from pointtta_ros.geometry.voxels import shuffled_rows, voxelise
+from pointtta_ros.geometry.voxels import voxelise
 
 
 def cloud(count, seed=0):

@@ -9,7 +9,7 @@ import numpy as np
 from pointtta_ros.completion.scene.levelling import LevelScan
 from pointtta_ros.completion.settings import SceneSettings
 from pointtta_ros.geometry.clusters import under_towering
-from pointtta_ros.geometry.silhouettes import roughness, silhouettes, skyline_above
+from pointtta_ros.geometry.silhouettes import range_scatter, sector_tops, silhouettes, skyline_above
 from pointtta_ros.geometry.transforms import yaw_rotation
 
 REASONS = ("", "scrap", "own body", "floating", "pole", "foliage", "wall")
@@ -44,11 +44,10 @@ class Outlook:
 
     @classmethod
     def of(cls, scan: LevelScan, centres: np.ndarray, tolerance_m: float) -> "Outlook":
-        x, y, z = centres[:: 1 + len(centres) // 4000].T
-        sector = ((np.arctan2(y, x) / (2 * np.pi) + 1) * _SECTORS).astype(int) % _SECTORS
-        beam = _common_top(np.arctan2(z, np.hypot(x, y)), sector, _TOP_BAND)
+        beams, tops = sector_tops(centres, 1 + len(centres) // 4000, _SECTORS)
+        beam = _common_top(beams.tolist(), _TOP_BAND)
         slope = math.tan(beam - _TOP_BAND) if 0 < beam < math.inf else math.inf
-        ceiling_z = _common_top(z, sector, _CEILING_BAND_M) if scan.scale_m < _LARGEST_ROOM_SCALE_M else math.inf
+        ceiling_z = _common_top(tops.tolist(), _CEILING_BAND_M) if scan.scale_m < _LARGEST_ROOM_SCALE_M else math.inf
         skyline = skyline_above(centres, min(slope - 0.02, 1e9))
         return cls(scan.scale_m, tolerance_m, slope, skyline, ceiling_z if ceiling_z > 0.8 else math.inf)
 
@@ -59,78 +58,109 @@ class Outlook:
         )
 
 
-def _common_top(values: np.ndarray, sector: np.ndarray, band: float) -> float:
+def _common_top(tops: list[float], band: float) -> float:
     """The greatest value if it is much the same in many directions, as a top beam's or a ceiling's is."""
-    highest, order = np.full(_SECTORS, -np.inf), np.argsort(values)
-    highest[sector[order]] = values[order]
-    highest = np.sort(highest[np.isfinite(highest)])
-    if len(highest) < 4:
+    tops = sorted(filter(math.isfinite, tops))
+    if len(tops) < 4:
         return math.inf
-    top = highest[int(0.7 * len(highest))]
-    return float(top) if (np.abs(highest - top) < band).sum() >= max(4, 0.3 * len(highest)) else math.inf
+    top = tops[int(0.7 * len(tops))]
+    return top if sum(abs(each - top) < band for each in tops) >= max(4, 0.3 * len(tops)) else math.inf
 
 
 def background_reasons(clusters: Clusters, outlook: Outlook, settings: SceneSettings, beside_wall: bool) -> np.ndarray:
     """For each cluster, OBJECT or why it is none. What was only just parted from a wall is held to more."""
     reasons = np.full(len(clusters.boxes), SCRAP)
-    rows = np.flatnonzero(clusters.points >= settings.min_points)
-    boxes, support_z, scale_m = clusters.boxes[rows], clusters.support_z[rows], outlook.scale_m
-    length, width, own_height = boxes[:, 3:6].T
+    (rows,) = (clusters.points >= settings.min_points).nonzero()
     if not settings.skip_background:
-        reasons[rows] = np.where(length > settings.max_size_m, WALL, OBJECT)
+        reasons[rows] = np.where(clusters.boxes[rows, 3] > settings.max_size_m, WALL, OBJECT)
         return reasons
-
-    bottom = boxes[:, 2] - own_height / 2
-    clearance = np.maximum(bottom - np.nan_to_num(support_z), 0)  # with no support, above the sensor
-    height = own_height + clearance
-    range_m = np.linalg.norm(boxes[:, :3], axis=1)
-    slope, seen_width, low_width, room = silhouettes(clusters.centres, clusters.start, rows, outlook.skyline).T
-    overhead = np.hypot(boxes[:, 0], boxes[:, 1]) < 2 * length
-    seen_width = np.where(overhead, length, seen_width + 0.005 * scale_m)
-    tall, thin, cut_off = height > _PERSON_HEIGHT_M, width < 0.15 * length, slope > outlook.top_slope
-    stands_free = (room > 0.12 * scale_m) & (clearance < 0.3 * height) & (not beside_wall)
-    for i in np.flatnonzero(stands_free & cut_off & ((length > _CAR_LENGTH_M) | (height > 1.2 * _PERSON_HEIGHT_M))):
-        stands_free[i] = _is_boxy(clusters.centres[clusters.start[rows[i]] : clusters.start[rows[i] + 1]], boxes[i])
-    like_a_car = ~tall & (np.abs(length - 4.7) < 1.7) & (np.abs(width - 1.8) < 0.5) & (clearance < 0.3 * height)
-    like_a_person = (np.abs(height - 1.7) < 0.25) & (np.abs(length - 0.8) < 0.3) & (width > 0.28) & (own_height > 0.9)
-    like_a_person &= clusters.points[rows] > 2.5 * settings.min_points
-    stands_out = (width > length / 4) & (clearance < 0.3 * height) if scale_m < 2 else like_a_car | like_a_person
-    like_a_van = (np.abs(length - 5.2) < 1.8) & (np.abs(width - 2.0) < 0.5) & (clearance < 0.3 * height)
-    built_in = (length > 3.0) & (height > 1.5) & ~like_a_van & (scale_m < 4.5)  # longer than any furniture
-    from_above = -bottom > 0.8 * range_m  # then a top hides the sides that carry it
-    large, sheer = length * height > 0.2 * min(scale_m, 5) ** 2, width < 0.06 * length
-    on_the_robot = (range_m < np.where(np.isnan(support_z), 0.2, 0.28) * scale_m) & ~(
-        bottom - support_z < own_height / 2
-    )
-
-    rules = {
-        SCRAP: (np.hypot(length, height) < 0.025 * scale_m)
-        | (height < np.minimum(2.5 * outlook.tolerance_m, length / 4)),
-        OWN_BODY: (range_m < width / 2 + 0.03 * scale_m) | on_the_robot,
-        WALL: (length > min(settings.max_size_m, 2.0 * scale_m)) | (width > _LORRY_WIDTH_M),
-        FLOATING: (clearance > 1.5 * own_height) & (clearance > 4 * outlook.tolerance_m) & ~from_above,
-        POLE: (height > 6 * seen_width) | (tall & (height > 1.8 * length)),
-        FOLIAGE: tall & (low_width < 0.4 * seen_width),
-    }
-    wall = (
-        (height > _LORRY_HEIGHT_M)
-        | (cut_off & ~stands_free & ~like_a_car & ((height > 0.85 * _PERSON_HEIGHT_M) | (length > 1.0)))
-        | (thin & ~(cut_off & stands_free) & ((length > _CAR_LENGTH_M) | (large & (sheer | (scale_m < 4)))))
-        | ((length > _CAR_LENGTH_M) & (height < 0.22 * length))
-        | ((bottom + own_height > outlook.ceiling_z - _CEILING_BAND_M) & (length > 1.0))
-        | built_in
-        | (~stands_out & beside_wall)
-    )
-    reasons[rows] = np.select([*rules.values(), wall], [*rules, WALL], OBJECT)
+    outlines = silhouettes(clusters.centres, clusters.start, rows, outlook.skyline)
+    for row, outline in zip(rows.tolist(), outlines.tolist(), strict=True):
+        lump = _Lump.of(clusters, row, outline, outlook.scale_m)
+        reasons[row] = _plain_reason(lump, outlook, settings) or WALL * _is_wall(lump, outlook, settings, beside_wall)
     return reasons
+
+
+class _Lump(NamedTuple):
+    """One cluster's measures, in metres."""
+
+    box: np.ndarray
+    centres: np.ndarray
+    points: float
+    range_m: float
+    length: float
+    width: float
+    own_height: float
+    bottom: float
+    support_z: float  # NaN where there is no support
+    clearance: float  # with no support, above the sensor
+    top_slope: float
+    seen_width: float
+    low_width: float
+    room: float  # behind its edges
+
+    @classmethod
+    def of(cls, clusters: Clusters, row: int, outline: list[float], scale_m: float) -> "_Lump":
+        box, centres = clusters.boxes[row], clusters.centres[clusters.start[row] : clusters.start[row + 1]]
+        (x, y, z, length, width, own_height, _), (slope, seen_width, low_width, room) = box.tolist(), outline
+        bottom, support_z = z - own_height / 2, float(clusters.support_z[row])
+        clearance = max(bottom - (0.0 if math.isnan(support_z) else support_z), 0.0)
+        seen_width = length if math.hypot(x, y) < 2 * length else seen_width + 0.005 * scale_m
+        sizes = math.hypot(x, y, z), length, width, own_height, bottom, support_z, clearance
+        return cls(box, centres, float(clusters.points[row]), *sizes, slope, seen_width, low_width, room)
+
+    @property
+    def height(self) -> float:
+        return self.own_height + self.clearance
+
+
+def _plain_reason(lump: _Lump, outlook: Outlook, settings: SceneSettings) -> int:
+    length, height, scale_m, tolerance_m = lump.length, lump.height, outlook.scale_m, outlook.tolerance_m
+    if math.hypot(length, height) < 0.025 * scale_m or height < min(2.5 * tolerance_m, length / 4):
+        return SCRAP
+    near = lump.range_m < (0.2 if math.isnan(lump.support_z) else 0.28) * scale_m
+    supported = lump.bottom - lump.support_z < lump.own_height / 2
+    if lump.range_m < lump.width / 2 + 0.03 * scale_m or (near and not supported):
+        return OWN_BODY
+    if length > min(settings.max_size_m, 2.0 * scale_m) or lump.width > _LORRY_WIDTH_M:
+        return WALL
+    from_above = -lump.bottom > 0.8 * lump.range_m  # then a top hides the sides that carry it
+    if lump.clearance > max(1.5 * lump.own_height, 4 * tolerance_m) and not from_above:
+        return FLOATING
+    if height > 6 * lump.seen_width or height > max(_PERSON_HEIGHT_M, 1.8 * length):
+        return POLE
+    return FOLIAGE if height > _PERSON_HEIGHT_M and lump.low_width < 0.4 * lump.seen_width else OBJECT
+
+
+def _is_wall(lump: _Lump, outlook: Outlook, settings: SceneSettings, beside_wall: bool) -> bool:
+    length, width, height, scale_m = lump.length, lump.width, lump.height, outlook.scale_m
+    grounded, cut_off, long = lump.clearance < 0.3 * height, lump.top_slope > outlook.top_slope, length > _CAR_LENGTH_M
+    like_a_car = grounded and height <= _PERSON_HEIGHT_M and abs(length - 4.7) < 1.7 and abs(width - 1.8) < 0.5
+    like_a_van = grounded and abs(length - 5.2) < 1.8 and abs(width - 2.0) < 0.5
+    like_a_person = abs(height - 1.7) < 0.25 and abs(length - 0.8) < 0.3 and width > 0.28 and lump.own_height > 0.9
+    like_a_person = like_a_person and lump.points > 2.5 * settings.min_points
+    stands_out = grounded and width > length / 4 if scale_m < 2 else like_a_car or like_a_person
+    up_to_the_ceiling = lump.bottom + lump.own_height > outlook.ceiling_z - _CEILING_BAND_M and length > 1.0
+    built_in = length > 3.0 and height > 1.5 and not like_a_van and scale_m < 4.5  # longer than any furniture
+    if height > _LORRY_HEIGHT_M or (long and height < 0.22 * length) or up_to_the_ceiling or built_in:
+        return True
+    if beside_wall and not stands_out:
+        return True
+    stands_free = grounded and lump.room > 0.12 * scale_m and not beside_wall
+    if cut_off and stands_free and (not (long or height > 1.2 * _PERSON_HEIGHT_M) or _is_boxy(lump.centres, lump.box)):
+        return False
+    if cut_off and not like_a_car and (height > 0.85 * _PERSON_HEIGHT_M or length > 1.0):
+        return True
+    large, sheer = length * height > 0.2 * min(scale_m, 5) ** 2, width < 0.06 * length
+    return width < 0.15 * length and (long or (large and (sheer or scale_m < 4)))
 
 
 def _is_boxy(centres: np.ndarray, box: np.ndarray) -> bool:
     """Whether what towers out of view could be a lorry or bus, whose points lie on the sides of its box."""
     inset = box[3:5] / 2 - np.abs((centres - box[:3]) @ yaw_rotation(box[6])[:, :2])
-    return bool(box[3] > 1.9 and (inset.min(1) < 0.3).mean() > 0.75 and (box[4] > 1.6 or box[3] < 2.9))
+    return bool(box[3] > 1.9 and (np.minimum(*inset.T) < 0.3).mean() > 0.75 and (box[4] > 1.6 or box[3] < 2.9))
 
 
 def is_foliage(points: np.ndarray, box: np.ndarray) -> bool:
     """Leaves scatter a LiDAR's ranges by far more than its noise. `points` are shuffled, about the sensor."""
-    return box[3] > 0.6 and roughness(points[:768]) > 0.02 + 0.0012 * math.hypot(box[0], box[1])
+    return box[3] > 0.6 and range_scatter(points[:768]) > 0.02 + 0.0012 * math.hypot(box[0], box[1])

@@ -9,10 +9,12 @@ import numpy as np
 from pointtta_ros.completion.scene.planes import is_all_round
 from pointtta_ros.completion.settings import SceneSettings
 from pointtta_ros.errors import InputError
-from pointtta_ros.geometry.boxes import inside_box
+from pointtta_ros.geometry.boxes import box_around, inside_box
+from pointtta_ros.geometry.measures import distances_from, mean_of, quantile
 from pointtta_ros.geometry.nearby import moved
+from pointtta_ros.geometry.ordering import shuffled_rows
 from pointtta_ros.geometry.transforms import rigid
-from pointtta_ros.geometry.voxels import shuffled_rows, usable_points, voxelise
+from pointtta_ros.geometry.voxels import usable_points, voxelise
 
 _SAMPLE_POINTS = 3000
 _FARTHEST_SENSOR_M = 300.0
@@ -31,27 +33,33 @@ class LevelScan:
     sensor_known: bool  # if not, the origin is only the middle of the points
 
     @cached_property
-    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        by_axis = self.sample.T.copy()
-        return by_axis.min(1), by_axis.max(1)
+    def bounds(self) -> list[float]:
+        """The sample's box."""
+        return box_around(self.sample, 0.0, 0).tolist()
 
-    @property
+    @cached_property
     def view(self) -> float:
         """The scan's diagonal over its distance: above 1 where a background fills the sensor's view."""
-        low, high = self.bounds
-        return math.dist(low, high) / (math.hypot(*(low + high)) / 2 + 1e-9) if self.sensor_known else 0.0
+        return math.hypot(*self.bounds[3:6]) / (math.hypot(*self.bounds[:3]) + 1e-9) if self.sensor_known else 0.0
 
     @property
     def is_centred(self) -> bool:
         """Whether the origin is in its middle, as it is in files of single objects."""
         return self.view > 6
 
+    def by_scale(self, small: tuple[float, float], large: tuple[float, float]) -> float:
+        """Between two values, each given with the scale at which it holds."""
+        share = min(max((self.scale_m - small[0]) / (large[0] - small[0]), 0.0), 1.0)
+        return small[1] + share * (large[1] - small[1])
+
     def is_surroundings(self, max_size_m: float) -> bool:
         """Whether it is too large for one object, or a room round the sensor (which is never in its exact middle)."""
-        diagonal_m = math.dist(*self.bounds)
+        diagonal_m = math.hypot(*self.bounds[3:6])
         return diagonal_m > 1.3 * max_size_m or (diagonal_m > _SMALLEST_ROOM_M and 3 < self.view < 40)
 
     def with_up(self, up: np.ndarray) -> "LevelScan":
+        if up[2] == 1:
+            return self
         R = level_rotation(up)
         T_scan_level = self.T_scan_level @ rigid(R)
         return replace(self, points=turned(self.points, R), sample=turned(self.sample, R), T_scan_level=T_scan_level)
@@ -59,10 +67,11 @@ class LevelScan:
 
 def level_rotation(up: np.ndarray) -> np.ndarray:
     """R_scan_level, whose z is `up` and whose x is the scan's own, unless that points up or down."""
-    ahead = np.eye(3)[0 if abs(up[0]) < 0.9 else 2]
-    x = ahead - up * (ahead @ up)
-    x /= np.linalg.norm(x)
-    return np.column_stack([x, np.cross(up, x), up])
+    a, b, c = up.tolist()
+    x, y, z = (1 - a * a, -a * b, -a * c) if abs(a) < 0.9 else (-c * a, -c * b, 1 - c * c)
+    length = math.hypot(x, y, z)
+    x, y, z = x / length, y / length, z / length
+    return np.array([[x, b * z - c * y, a], [y, c * x - a * z, b], [z, a * y - b * x, c]])
 
 
 def centred_points(points: np.ndarray, viewpoint: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
@@ -71,13 +80,17 @@ def centred_points(points: np.ndarray, viewpoint: np.ndarray | None) -> tuple[np
     Map coordinates have their origin nowhere near the sensor, and are centred on themselves.
     """
     origin = np.zeros(3) if viewpoint is None else viewpoint
-    centred, rows = usable_points(points, origin, np.eye(3))
+    centred, rows = usable_points(points, origin, 1.0)
     if not len(rows):
         raise InputError("the cloud is empty" if not len(points) else "every point is NaN, (0, 0, 0) or beyond 1e9 m")
-    if viewpoint is not None and np.abs(centred[:: 1 + len(centred) // 64]).max(1).min() < _FARTHEST_SENSOR_M:
+    if viewpoint is not None and _is_near(centred):
         return centred, rows, origin, True
     origin = np.median(points[rows].astype(np.float64), axis=0)
-    return *usable_points(points, origin, np.eye(3)), origin, False
+    return *usable_points(points, origin, 1.0), origin, False
+
+
+def _is_near(centred: np.ndarray) -> bool:
+    return any(max(map(abs, point.tolist())) < _FARTHEST_SENSOR_M for point in centred[:: 1 + len(centred) // 64])
 
 
 def level_scan(
@@ -89,7 +102,7 @@ def level_scan(
     wanted = _wanted(centred, settings, T_scan_level if T_base_scan is None else T_base_scan @ T_scan_level)
     if wanted is not None:
         centred, rows = centred[wanted], rows[wanted]
-    sample = centred[shuffled_rows(centred, _SAMPLE_POINTS)]
+    sample = centred.take(shuffled_rows(centred, _SAMPLE_POINTS), axis=0)
     scale_m = _scale(sample) if len(sample) else 1.0
     return LevelScan(centred, rows, T_scan_level, scale_m, voxelise(sample, 0.02 * scale_m).centres, sensor_known)
 
@@ -112,12 +125,11 @@ def _wanted(centred: np.ndarray, settings: SceneSettings, T_base_centred: np.nda
 
 
 def _scale(sample: np.ndarray) -> float:
-    ranges = np.linalg.norm(sample, axis=1)
+    ranges = distances_from(sample, (0.0, 0.0, 0.0))
     # Most returns of a spinning LiDAR can come from its own mount.
-    if is_all_round(sample, 0.6) and (beyond := ranges > 1.0).mean() > 0.15:
-        sample, ranges = sample[beyond], ranges[beyond]
-    spread_m = float(np.median(np.linalg.norm(sample - sample.mean(0), axis=1)))
-    range_m = float(np.median(ranges))
+    if is_all_round(sample, 0.6) and 0.15 * len(sample) < np.count_nonzero(beyond := ranges > 1.0) < len(sample):
+        sample, ranges = sample.compress(beyond, axis=0), ranges[beyond]
+    spread_m, range_m = quantile(distances_from(sample, mean_of(sample)), 0.5), quantile(ranges, 0.5)
     if min(range_m, 2 * spread_m) > _LARGEST_SCAN_M:
         raise InputError(f"the scan is over {2 * spread_m:,.0f} m across; crop it, or if it is in mm divide it by 1000")
-    return float(np.clip(min(range_m, 6 * spread_m, 3 * spread_m + 0.4), 1e-4, _LARGEST_SCALE_M))
+    return max(min(range_m, 6 * spread_m, 3 * spread_m + 0.4, _LARGEST_SCALE_M), 1e-4)

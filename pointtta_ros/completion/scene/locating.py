@@ -8,9 +8,11 @@ import numpy as np
 from pointtta_ros.completion.scene.levelling import LevelScan, level_rotation, turned
 from pointtta_ros.completion.scene.planes import Plane, Z, is_all_round, largest_planes
 from pointtta_ros.completion.scene.support import carries, outline_of
+from pointtta_ros.geometry.ordering import shuffled_rows
+from pointtta_ros.geometry.plane_fits import share_beneath
 from pointtta_ros.geometry.sampling import unit
 from pointtta_ros.geometry.transforms import transformed
-from pointtta_ros.geometry.voxels import shuffled_rows, thinned
+from pointtta_ros.geometry.voxels import thinned
 
 _LIDAR_HEIGHT_SHARE = 0.22  # of its typical range
 _SMALLEST_LIDAR_SCENE_M = 2.0
@@ -55,8 +57,10 @@ def bearing_up(scan: LevelScan) -> np.ndarray | None:
 
 
 def _is_off_the_floor(scan: LevelScan, up: np.ndarray | None) -> bool:
-    heights = scan.sample[:, 2] if up is None else scan.sample @ up
-    return bool((heights < -0.04 * scan.scale_m).mean() > 0.05 and (np.abs(heights) < 0.02 * scan.scale_m).mean() < 0.2)
+    under, below, not_above = (
+        share_beneath(scan.sample, Z if up is None else up, depth * scan.scale_m, 0.0) for depth in (0.04, 0.02, -0.02)
+    )
+    return under > 0.05 and not_above - below < 0.2
 
 
 def _spin_centre(points: np.ndarray, even: np.ndarray, plane: Plane, spread_m: float) -> np.ndarray | None:

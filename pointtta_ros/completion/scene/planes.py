@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pointtta_ros.geometry.ground import plane_votes
+from pointtta_ros.geometry.measures import ray_spread
+from pointtta_ros.geometry.plane_fits import largest_plane
 from pointtta_ros.geometry.sampling import unit
 
 Z = np.array([0.0, 0.0, 1.0])
-_DRAWS = np.random.default_rng(0).random((3, 256))  # fixed, so that a scan always gives the same planes
 _MAX_TILT_COS = math.cos(math.radians(20))
 
 
@@ -37,27 +37,12 @@ def largest_planes(sample: np.ndarray, tolerance_m: float, *, horizontal: bool) 
     for _ in range(3):
         if len(rest) < max(12, 0.1 * len(sample)):
             return
-        a, b, c = rest[(_DRAWS * len(rest)).astype(int)]
-        normals = np.cross(b - a, c - a)
-        normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
-        # A draw that is no use becomes a level plane through one point, which finds even a sliver of floor.
-        normals[np.abs(normals[:, 2]) < _MAX_TILT_COS if horizontal else ~normals.any(1)] = Z
-        candidates = np.column_stack([normals, -(normals * a).sum(1)])
-        best = candidates[plane_votes(rest.T.copy(), candidates, tolerance_m).argmax()].astype(np.float64)
-        normal, offset = best[:3], best[3]
-        for _ in range(2):
-            on = rest[np.abs(rest @ normal + offset) < tolerance_m].astype(np.float64)
-            if len(on) < 8:
-                return
-            centre = on.mean(0)
-            spread, axes = np.linalg.eigh((on - centre).T @ (on - centre) / len(on))
-            if spread[1] > tolerance_m**2 and abs(axes[:, 0] @ normal) > 0.97:
-                normal = axes[:, 0]
-            offset = -normal @ centre
+        normal, offset, count, noise_m = largest_plane(rest, tolerance_m, _MAX_TILT_COS if horizontal else 0.0)
+        if not count:
+            return
         sign = math.copysign(1, normal[2] if horizontal else offset)
-        noise_m = float(np.sort(np.abs(on @ normal + offset))[int(0.68 * len(on))])
-        yield Plane(sign * normal, float(sign * offset), len(on) / len(sample), noise_m)
-        rest = rest[np.abs(rest @ normal + offset) > 2 * tolerance_m]
+        yield Plane(sign * normal, sign * offset, count / len(sample), noise_m)
+        rest = rest.compress(np.abs(rest @ normal + offset) > 2 * tolerance_m, axis=0)
 
 
 def usual_up(sample: np.ndarray, likely_up: np.ndarray | None) -> np.ndarray:
@@ -72,17 +57,15 @@ def find_up(sample: np.ndarray, tolerance_m: float, likely_up: np.ndarray | None
 
     A plane counts in full if a sensor in that convention would see it as a floor. Any other must dominate the scan.
     """
-    optical = likely_up is None and _looks_along_z(sample)
+    optical, spins = likely_up is None and _looks_along_z(sample), is_all_round(sample, 0.6)
     usual = usual_up(sample, likely_up)
-    rays = unit(sample[::4])
-    spin_axis = np.linalg.eigh(rays.T @ rays)[1][:, 0] if is_all_round(sample, 0.6) else None
     best, best_score = usual, 0.06
     for plane in largest_planes(sample, tolerance_m, horizontal=False):
         uprightness = float(plane.normal @ usual)
         if optical:  # anything from looking ahead to looking straight down, and the more level the likelier
             weight = 0.5 + uprightness if uprightness > 0.5 else 0.2 if uprightness > -0.25 else 0.1
-        elif spin_axis is not None:  # a spinning LiDAR is nearly level, whatever frame its points are in
-            level = uprightness > 0.94 or (abs(spin_axis @ usual) < 0.94 and abs(spin_axis @ plane.normal) > 0.94)
+        elif spins:  # a spinning LiDAR is nearly level, whatever frame its points are in
+            level = uprightness > 0.94 or _spins_about(sample, plane.normal, usual)
             weight = 1.0 if level else 0.3 if uprightness > 0.6 else 0.13 if uprightness > -0.9 else 0.0
         else:
             weight = 1.0 if uprightness > 0.6 else 0.13 if uprightness > -0.9 else 0.0
@@ -100,8 +83,14 @@ def snapped(up: np.ndarray, usual: np.ndarray) -> np.ndarray:
 
 def is_all_round(sample: np.ndarray, lopsidedness: float) -> bool:
     """Whether the points surround the sensor: the mean of the directions to them is shorter than `lopsidedness`."""
-    return bool(np.linalg.norm(np.ones(len(sample), np.float32) @ unit(sample)) < lopsidedness * len(sample))
+    return ray_spread(sample)[0] < lopsidedness
 
 
 def _looks_along_z(sample: np.ndarray) -> bool:
-    return bool((sample[:, 2] > 0.4 * np.linalg.norm(sample, axis=1)).mean() > 0.95)
+    return ray_spread(sample)[1] > 0.95
+
+
+def _spins_about(sample: np.ndarray, axis: np.ndarray, rather_than: np.ndarray) -> bool:
+    rays = unit(sample[::4])
+    spin_axis = np.linalg.eigh(rays.T @ rays)[1][:, 0]
+    return bool(abs(spin_axis @ axis) > 0.94 > abs(spin_axis @ rather_than))

@@ -20,6 +20,8 @@ from pointtta_ros.completion.scene.segments import (
 )
 from pointtta_ros.completion.settings import SceneSettings
 from pointtta_ros.errors import InputError
+from pointtta_ros.geometry.boxes import box_around
+from pointtta_ros.geometry.measures import distances_from
 from pointtta_ros.geometry.transforms import rigid
 
 ORIGIN = (0.0, 0.0, 0.0)
@@ -53,9 +55,9 @@ def read_object(
     T_scan_level = rigid(level_rotation(up), origin)
     bounds = None if given is None else level_box(given, T_scan_level)
     whole = whole_segment(turned(centred, T_scan_level[:3, :3]), rows, sensor_known, bounds)
-    if len(whole.points) < MIN_DISTINCT_POINTS or np.ptp(whole.points, axis=0).max() < _SMALLEST_OBJECT_M:
+    if len(whole.points) < MIN_DISTINCT_POINTS or box_around(whole.points, 0.0, 0)[3:6].max() < _SMALLEST_OBJECT_M:
         raise InputError(f"an object needs {MIN_DISTINCT_POINTS} or more distinct points with some extent")
-    if bounds is not None and np.linalg.norm(whole.points - bounds[:3], axis=1).min() > whole.size_m:
+    if bounds is not None and distances_from(whole.points, tuple(bounds[:3])).min() > whole.size_m:
         raise InputError("the box is nowhere near the points; give both in the same frame, in metres")
     return whole, T_scan_level
 

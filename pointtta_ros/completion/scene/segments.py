@@ -16,8 +16,9 @@ from pointtta_ros.completion.scene.support import find_support
 from pointtta_ros.completion.scene.viewpoints import eye_for
 from pointtta_ros.completion.settings import SceneSettings
 from pointtta_ros.geometry.boxes import fit_box, inside_box, yaw_of
+from pointtta_ros.geometry.ordering import grouped, shuffled_rows
 from pointtta_ros.geometry.transforms import inverse
-from pointtta_ros.geometry.voxels import grouped, members_above, shuffled_groups, shuffled_rows
+from pointtta_ros.geometry.voxels import members_above
 
 MIN_DISTINCT_POINTS = 4
 _KEPT_POINTS = 4096
@@ -82,25 +83,24 @@ def segment(scan: LevelScan, settings: SceneSettings, boxes: list[GivenBox] | No
     else:
         bounds, skipped = np.reshape([level_box(box, scan.T_scan_level) for box in boxes], (-1, 7)), Counter()
         members, labels, support_z = _members_of_boxes(scan, standing, boxes)
-    order, all_start = grouped(labels, len(bounds))
-    all_rows = scan.rows.take(members := members.take(order))
-    members, start = shuffled_groups(scan.points, members, all_start, _KEPT_POINTS)
-    points, rows, eye = scan.points.take(members, axis=0), scan.rows[members], np.zeros(3)
-
-    segments: list[Segment] = []
+    order, start = grouped(labels, len(bounds))
+    members, segments = members.take(order), list[Segment]()
     judge_leaves = boxes is None and settings.skip_background and scan.sensor_known
-    for index in np.argsort(np.linalg.norm(bounds[:, :3], axis=1), kind="stable").tolist():
-        own = slice(start[index], start[index + 1])
-        if own.stop - own.start < MIN_DISTINCT_POINTS:
+    for index in sorted(range(len(bounds)), key=lambda index: math.hypot(*bounds[index, :3].tolist())):
+        own = members[start[index] : start[index + 1]]
+        points, rows = scan.points.take(own, axis=0), scan.rows.take(own)
+        kept = shuffled_rows(points, _KEPT_POINTS)
+        points = points.take(kept, axis=0)
+        if len(kept) < MIN_DISTINCT_POINTS:
             skipped["scrap" if boxes is None else "empty box"] += 1
-        elif judge_leaves and is_foliage(points[own], bounds[index]):
+        elif judge_leaves and is_foliage(points, bounds[index]):
             skipped["foliage"] += 1
         elif len(segments) == settings.max_objects:
             skipped["over max_objects"] += 1
         else:
             z = None if math.isnan(support_z[index]) else float(support_z[index])
-            every, box_index = all_rows[all_start[index] : all_start[index + 1]], None if boxes is None else index
-            segments.append(Segment(points[own], rows[own], every, eye, bounds[index], z, box_index))
+            box_index = None if boxes is None else index
+            segments.append(Segment(points, rows.take(kept), rows, np.zeros(3), bounds[index], z, box_index))
     return Segmentation(segments, skipped, support is not None)
 
 

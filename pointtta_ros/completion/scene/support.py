@@ -9,8 +9,11 @@ from pointtta_ros.completion.scene.planes import Plane, largest_planes
 from pointtta_ros.geometry.boxes import box_pose, fit_box, inside_box
 from pointtta_ros.geometry.clusters import connect, uncovered
 from pointtta_ros.geometry.ground import ground_heights
+from pointtta_ros.geometry.plane_fits import share_beneath
 from pointtta_ros.geometry.transforms import inverse
 from pointtta_ros.geometry.voxels import Voxels, voxelise
+
+_GROUND_FALL = 0.04  # the slope at which ground may fall away in the distance
 
 
 @dataclass(frozen=True)
@@ -22,10 +25,11 @@ class Support:
     def z_under(self, voxels: Voxels, scale_m: float) -> np.ndarray:
         """The height of the support under each voxel; NaN where there is none."""
         centres = voxels.centres
-        z = np.full(len(centres), np.nan, np.float32)
-        if self.ground is not None:
-            plane = np.append(self.ground.normal, self.ground.offset_m)
-            z = ground_heights(centres, uncovered(voxels.keys, 6), plane, scale_m, self.tolerance_m)
+        if self.ground is None:
+            z = np.full(len(centres), np.nan, np.float32)
+        else:
+            level = uncovered(voxels.keys, 6)
+            z = ground_heights(centres, level, self.ground.normal, self.ground.offset_m, scale_m, self.tolerance_m)
         for table, outline in self.tables:
             on_top = _over(centres, outline, 2 * voxels.size_m) & (table.heights(centres) > -4 * self.tolerance_m)
             z[on_top] = table.z_under(centres[on_top])
@@ -36,10 +40,10 @@ def find_support(scan: LevelScan, tolerance_m: float, max_size_m: float) -> Supp
     """None for a scan with nothing underneath, such as one object alone. A `tolerance_m` of 0 is chosen here."""
     sample = scan.sample
     # Roads have kerbs and grass; floors and tables are smooth.
-    near_m = tolerance_m or scan.scale_m * float(np.interp(scan.scale_m, (1, 7), (0.008, 0.019)))
+    near_m = tolerance_m or scan.scale_m * scan.by_scale((1, 0.008), (7, 0.019))
     ground, raised = None, []
     for plane in largest_planes(sample, near_m, horizontal=True):
-        beneath = _share_beneath(plane, sample, near_m)
+        beneath = share_beneath(sample, plane.normal, plane.offset_m + 2 * near_m, _GROUND_FALL)
         if ground is None and plane.share > 0.03 and beneath < min(0.5 * plane.share, 0.12):
             ground = plane
             if beneath < 0.03 and plane.share > 0.25 and scan.scale_m > 5:
@@ -71,12 +75,6 @@ def find_support(scan: LevelScan, tolerance_m: float, max_size_m: float) -> Supp
     ):
         return None
     return Support(ground, tables, near_m) if ground or tables else None
-
-
-def _share_beneath(plane: Plane, sample: np.ndarray, near_m: float) -> float:
-    """Allows for ground that falls away in the distance."""
-    slack = 0.04 * np.linalg.norm(sample[:, :2], axis=1)
-    return float((plane.heights(sample) < -2 * near_m - slack).mean())
 
 
 def _is_well_above(upper: Plane, lower: Plane, near_m: float) -> bool:

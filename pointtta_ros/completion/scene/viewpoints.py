@@ -1,7 +1,10 @@
 """Where an object was seen from, when its frame does not say."""
 
+import math
+
 import numpy as np
 
+from pointtta_ros.geometry.boxes import box_around
 from pointtta_ros.geometry.voxels import voxelise
 
 _AZIMUTHS, _ELEVATIONS = np.meshgrid(np.radians(np.arange(0, 360, 15)), np.radians([5, 25, 45, 65]))
@@ -13,11 +16,10 @@ _PIXELS = 14  # along the object's diagonal
 
 def eye_for(points: np.ndarray, sensor_known: bool) -> np.ndarray:
     """The origin, unless that is unknown or in the midst of the object, as it is in files of single objects."""
-    low, high = np.percentile(points[:512], (2, 98), axis=0)
-    size_m = float(np.linalg.norm(high - low))
-    if size_m == 0 or (sensor_known and np.linalg.norm(low + high) / 2 > 0.3 * size_m):
+    box = box_around(points[:512], 0.0, min(len(points), 512) // 50)
+    centre, size_m = box[:3], math.hypot(*box[3:6])
+    if size_m == 0 or (sensor_known and math.hypot(*centre) > 0.3 * size_m):
         return np.zeros(3)
-    centre = (low + high) / 2
     return centre + 2.5 * size_m * _facing(voxelise(((points - centre) / size_m).astype(np.float32), 0.03).centres)
 
 
