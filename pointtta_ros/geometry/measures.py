@@ -58,3 +58,16 @@ def distances_from(points: np.ndarray, place: tuple[float, float, float]) -> np.
     for i in range(len(points)):
         found[i] = math.sqrt((points[i, 0] - x) ** 2 + (points[i, 1] - y) ** 2 + (points[i, 2] - z) ** 2)
     return found
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def mean_moves(changes: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """For each difference of two 4 x 4 poses, the mean distance between where they put the points."""
+    means = np.zeros(len(changes))
+    for k, D in enumerate(changes):
+        for n in range(len(points)):
+            squared = 0.0
+            for i in range(3):
+                squared += (D[i, 0] * points[n, 0] + D[i, 1] * points[n, 1] + D[i, 2] * points[n, 2] + D[i, 3]) ** 2
+            means[k] += math.sqrt(squared) / len(points)
+    return means

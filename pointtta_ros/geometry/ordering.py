@@ -87,3 +87,18 @@ def shuffled_rows(points: np.ndarray, count: int) -> np.ndarray:
         if kept == count or share == 1:
             return rows[:kept]
         share = min(4 * share, 1.0)
+
+
+@njit(cache=True, nogil=True)
+def scattered(count: int) -> np.ndarray:
+    """Numbers in 0..1, of which every run is evenly spread."""
+    turns = np.empty(count)
+    for i in range(count):
+        turns[i] = i * 0.6180339887498949 - np.floor(i * 0.6180339887498949)
+    return turns
+
+
+@njit(cache=True, nogil=True)
+def scattered_order(count: int) -> np.ndarray:
+    """The numbers under `count`, in an order of which any leading part is evenly spread."""
+    return ascending((scattered(count) * 2**22).astype(np.int64))

@@ -23,7 +23,11 @@ class Mesh:
 
     @property
     def extent_m(self) -> float:
-        return float(np.ptp(self.vertices, axis=0).max())
+        return float(max(np.ptp(column) for column in self.vertices.T))
+
+    @property
+    def area_m2(self) -> float:
+        return float(np.linalg.norm(_corners_and_areas(self.vertices, self.faces)[1], axis=0).sum())
 
 
 def repaired(vertices: np.ndarray, faces: np.ndarray) -> Mesh:

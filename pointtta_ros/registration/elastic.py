@@ -13,6 +13,7 @@ from scipy.linalg import lapack
 
 from pointtta_ros.geometry.distance_field import f32
 from pointtta_ros.geometry.inliers import roughness, weigh_inliers
+from pointtta_ros.geometry.nearby import moved
 from pointtta_ros.geometry.surface_rows import BIAS_DEGREES, POSE_COLUMNS, move_pose, surface_rows
 from pointtta_ros.registration.modes import GRID_CELL
 from pointtta_ros.registration.organ import Organ
@@ -58,6 +59,7 @@ class Estimate:
     bias_size: float = 1.0  # of `DEPTH_BIAS`
     spread: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))  # spread.T @ spread: the covariance
     trust: np.ndarray = field(default_factory=lambda: np.zeros(0))  # each point's chance of being on the organ
+    inlier_share: float = 0.0  # its mean
     likelihood: float = 0.0  # the mean log likelihood of a point
     evidence: float = math.inf  # for bending, in nats
     patches_held: float = 0.0  # how many patches of the scan lie on the organ
@@ -67,7 +69,7 @@ class Estimate:
         return self if self.bend >= WAKING_BEND else replace(self, bend=WAKING_BEND)
 
     def fits_like(self, earlier: "Estimate") -> bool:
-        return bool(self.trust.mean() > earlier.trust.mean() - 0.2 and self.noise < 1.6 * earlier.noise + 0.1)
+        return self.inlier_share > earlier.inlier_share - 0.2 and self.noise < 1.6 * earlier.noise + 0.1
 
 
 def refined(organ: Organ, scan: Scan, start: Estimate, *stages: Stage, steadiness: float = 0.0) -> Estimate:
@@ -96,7 +98,7 @@ class _Solver:
             part[: len(known)] = known[: len(part)]
         self.evidence = math.inf
         self.held = self.weights.copy()
-        self.feet = self.points @ self.T[:3, :3].T.astype(f32) + self.T[:3, 3].astype(f32)
+        self.feet = moved(self.T, self.points)
         self.rows = np.empty((len(self.points), len(self.values)), f32)
 
     @property
@@ -118,13 +120,12 @@ class _Solver:
             else:
                 spread = self._step(distances * roots, roots, steadiness, may_settle=not (floor or self.stage.leans))
         state = (self.T, self.bias, self.weights, self.noise, self.bend, self.bias_size)
-        likelihood, patches_held = float(np.log(likelihoods).mean()), float(trust @ (1 / self.crowd))
-        return Estimate(*state, spread, trust, likelihood, self.evidence, patches_held)
+        inlier_share, likelihood = float(trust.sum()) / len(trust), float(np.log(likelihoods).sum()) / len(trust)
+        return Estimate(*state, spread, trust, inlier_share, likelihood, self.evidence, float(trust @ (1 / self.crowd)))
 
     def _linearise(self) -> tuple[np.ndarray, np.ndarray]:
-        return surface_rows(
-            *self.surface, self.T, self.points, self.scan.lens, self.bias, self.weights, self.feet, self.rows
-        )
+        shape = self.T, self.points, self.scan.lens, self.bias, self.weights
+        return surface_rows(*self.surface, *shape, self.feet, self.rows)
 
     def _weigh(self, distances: np.ndarray, cosines: np.ndarray, floor: float) -> tuple[np.ndarray, ...]:
         """Each point's trust, the root of its precision, and its likelihood."""

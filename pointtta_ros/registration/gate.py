@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.polynomial.polynomial import polyvander2d
 
+from pointtta_ros.geometry.nearby import moved
+from pointtta_ros.geometry.surface_fits import quadric_misfit, sheet_misfit
 from pointtta_ros.geometry.transforms import transformed
 from pointtta_ros.registration.elastic import Estimate
 from pointtta_ros.registration.organ import Organ
@@ -17,7 +18,8 @@ LEAST_RADIUS, MOST_RADIUS = 12.0, 250.0
 LEAST_INLIER_SHARE = 0.28
 MOST_NOISE = 5.0
 MOST_HIDDEN_SHARE, HIDDEN_DEPTH = 0.15, 10.0
-LEAST_RELIEF, LEAST_SHEET_MISFIT = 1.1, 0.8
+LEAST_RELIEF, LEAST_SHEET_MISFIT = 1.1, 0.8  # a simple surface's scatter, over that of the organ
+DEVIATION_PER_MEDIAN = 1.48
 FORCED_SHARE, FORCED_MARGIN, FORCED_ERROR = 0.8, 3.0, 15.0
 CHECKED_POINTS = 128
 
@@ -61,7 +63,7 @@ def judged(scan: Scan, posterior: Posterior, margin: float, source: str, setting
 
 
 def _mismatch(organ: Organ, scan: Scan, estimate: Estimate) -> str:
-    unit_mm, share = organ.unit_m * 1000, float(estimate.trust.mean())
+    unit_mm, share = organ.unit_m * 1000, estimate.inlier_share
     if not share >= LEAST_INLIER_SHARE:
         return f"no_match: only {share:.0%} of the scan lies on the organ"
     if estimate.noise > MOST_NOISE:
@@ -72,7 +74,8 @@ def _mismatch(organ: Organ, scan: Scan, estimate: Estimate) -> str:
 
 
 def _doubt(scan: Scan, posterior: Posterior, margin: float, settings: RegistrationSettings) -> str:
-    if relief(scan, posterior.estimate) < LEAST_RELIEF:
+    estimate = posterior.estimate
+    if quadric_misfit(_inliers(scan, estimate, 2 * CHECKED_POINTS)) * scan.radius < LEAST_RELIEF * estimate.noise:
         return "degenerate: a plane, ball or tube fits the scan as well as the organ does; show an edge or more of it"
     if margin < settings.min_margin:
         return f"ambiguous: a different pose fits about as well (margin {margin:.2f}, under {settings.min_margin:g})"
@@ -80,10 +83,12 @@ def _doubt(scan: Scan, posterior: Posterior, margin: float, settings: Registrati
 
 
 def _something_else(scan: Scan, posterior: Posterior, margin: float) -> str:
-    if sheet_misfit(scan, posterior.estimate) < LEAST_SHEET_MISFIT:
+    estimate = posterior.estimate
+    sheet_noise = DEVIATION_PER_MEDIAN * sheet_misfit(_inliers(scan, estimate, 4 * CHECKED_POINTS)) * scan.radius
+    if sheet_noise < LEAST_SHEET_MISFIT * estimate.noise:
         return "no_match: a smooth sheet, such as a drape, fits the scan better than the bent organ"
     # Bent far enough, an organ fits part of almost any object of its size.
-    share, error = float(posterior.estimate.trust.mean()), posterior.expected_errors_m[0] / posterior.organ.unit_m
+    share, error = estimate.inlier_share, posterior.expected_errors_m[0] / posterior.organ.unit_m
     if share < FORCED_SHARE and margin < FORCED_MARGIN and error > FORCED_ERROR * share:
         return f"no_match: the organ fits only loosely, and only by leaving out {1 - share:.0%} of the scan"
     return ""
@@ -99,39 +104,11 @@ def hidden_share(organ: Organ, scan: Scan, estimate: Estimate) -> float:
     """The share of rays that would pass deep through the organ before they reach their point."""
     if scan.viewpoint is None:
         return 0.0
-    R, t = estimate.T[:3, :3], estimate.T[:3, 3]
-    depths = organ.field.depth_crossed(R @ scan.viewpoint + t, scan.points[:CHECKED_POINTS] @ R.T + t, 10.0)
-    return float(np.mean(depths > HIDDEN_DEPTH + estimate.bend))
+    eye, points = transformed(estimate.T, scan.viewpoint), moved(estimate.T, scan.points[:CHECKED_POINTS])
+    return np.count_nonzero(organ.field.depth_crossed(eye, points, 10.0) > HIDDEN_DEPTH + estimate.bend) / len(points)
 
 
 def _inliers(scan: Scan, estimate: Estimate, count: int) -> np.ndarray:
     """In units of the scan's radius."""
-    kept = estimate.trust >= min(0.5, estimate.trust.mean())
-    return scan.points[: len(kept)][kept][:count] / np.float64(scan.radius)
-
-
-def sheet_misfit(scan: Scan, estimate: Estimate) -> float:
-    """The inliers' distance from the best quintic height field, over their distance from the organ."""
-    points = _inliers(scan, estimate, 4 * CHECKED_POINTS)
-    points -= points.mean(0)
-    heights, u, v = (points @ np.linalg.eigh(points.T @ points)[1]).T
-    terms = polyvander2d(u, v, (5, 5))[:, np.add.outer(np.arange(6), np.arange(6)).ravel() <= 5]
-    misses = heights - terms @ np.linalg.solve(terms.T @ terms + 1e-9 * np.eye(21), heights @ terms)
-    return 1.48 * float(np.median(np.abs(misses))) * scan.radius / estimate.noise
-
-
-def relief(scan: Scan, estimate: Estimate) -> float:
-    """The inliers' distance from the best quadric surface, over their distance from the organ."""
-    points = _inliers(scan, estimate, 2 * CHECKED_POINTS)
-    first, second = np.triu_indices(3)
-    terms = np.concatenate([points[:, first] * points[:, second], points], axis=1)
-    terms -= terms.mean(0)
-    slopes = np.zeros((len(points), 3, 9))
-    slopes[:, first, np.arange(6)] += points[:, second]
-    slopes[:, second, np.arange(6)] += points[:, first]
-    slopes[:, :, 6:] = np.eye(3)
-    rows = slopes.reshape(-1, 9)
-    # Taubin's fit: the least ratio of the polynomial's squared values to its squared slopes.
-    whiten = np.linalg.inv(np.linalg.cholesky(rows.T @ rows + 1e-9 * np.eye(9)))
-    least = np.linalg.eigvalsh(whiten @ (terms.T @ terms) @ whiten.T)[0]
-    return float(np.sqrt(max(least, 0.0))) * scan.radius / estimate.noise
+    (rows,) = (estimate.trust >= min(0.5, estimate.inlier_share)).nonzero()
+    return scan.points.take(rows[:count], axis=0).astype(float) / scan.radius

@@ -8,15 +8,19 @@ import hashlib
 import logging
 import os
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 from pointtta_ros.errors import InputError
-from pointtta_ros.geometry.distance_field import DistanceField, build_field
+from pointtta_ros.geometry.distance_field import DistanceField
 from pointtta_ros.geometry.local_planes import patch_planes, spread_rows
+from pointtta_ros.geometry.measures import mean_moves
+from pointtta_ros.geometry.mesh_grids import MeshOnGrid
 from pointtta_ros.geometry.sampling import sample_surface
 from pointtta_ros.geometry.transforms import transformed
+from pointtta_ros.geometry.voxels import voxelise
 from pointtta_ros.io.files import replacing
 from pointtta_ros.io.mesh_repair import Mesh
 from pointtta_ros.registration.leaning import Leanings
@@ -24,7 +28,7 @@ from pointtta_ros.registration.modes import Modes, build_modes
 
 log = logging.getLogger(__name__)
 
-CACHE_FORMAT = 3  # raise it whenever `_prepare` would give something else
+CACHE_FORMAT = 4  # raise it whenever `_prepare` would give something else
 CACHED_ORGANS = 64
 AREA = 90_000.0
 CELL, MARGIN = 2.0, 24.0
@@ -52,13 +56,13 @@ class Organ:
         self.modes, self.probe_modes, self.leanings = modes, modes(self.probes), Leanings(modes.families)
         self.mode_grid = modes.on_grid(self.surface_points.max(0) + 2 * CELL)
         checked = np.concatenate([self.probes, self.anchors[:, :, 3]])
-        self.mode_gradients = np.stack([modes(checked + step) - modes(checked - step) for step in np.eye(3) / 2], 2)
+        gradients = np.stack([modes(checked + step) - modes(checked - step) for step in np.eye(3) / 2], 2)
+        self.mode_gradients = gradients.reshape(len(checked), 9, -1).T.copy()  # modes x 9 x points
 
     def apart(self, T: np.ndarray, others: np.ndarray) -> np.ndarray:
         """The mean distance between where a pose `T_organ_centred` and another, or each of several, put the organ."""
-        change = T @ np.linalg.inv(others) - np.eye(4)
-        moves = change[..., :3, :3] @ self.probes.T + change[..., :3, 3:]
-        return np.sqrt((moves**2).sum(-2)).mean(-1)
+        changes = T @ np.linalg.inv(others) - np.eye(4)
+        return mean_moves(changes.reshape(-1, 4, 4), self.probes).reshape(others.shape[:-2])
 
     @property
     def interior(self) -> np.ndarray:
@@ -72,41 +76,40 @@ class Organ:
 
 
 def _prepare(mesh: Mesh) -> dict[str, np.ndarray]:
-    rng = np.random.default_rng(0)
-    a, b, c = mesh.vertices[mesh.faces].transpose(1, 0, 2)
-    unit_m = np.sqrt(np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2 / AREA)
-    if np.prod(np.ptp(mesh.vertices, axis=0) + 2 * MARGIN * unit_m) > MOST_CELLS * (CELL * unit_m) ** 3:
+    rng, by_axis = np.random.default_rng(0), mesh.vertices.T.copy()
+    unit_m = np.sqrt(mesh.area_m2 / AREA)
+    if np.prod(np.ptp(by_axis, axis=1) + 2 * MARGIN * unit_m) > MOST_CELLS * (CELL * unit_m) ** 3:
         raise InputError("the mesh is too thin or scattered to be an organ's surface")
     T_model_organ = np.diag([unit_m, unit_m, unit_m, 1.0])
-    T_model_organ[:3, 3] = mesh.vertices.min(0) - MARGIN * unit_m
-    vertices = (mesh.vertices - T_model_organ[:3, 3]) / unit_m
-    field = build_field(*_thinned(vertices, mesh.faces), CELL, MARGIN)
-    cells = np.argwhere(field.at_centres() < 0)
+    T_model_organ[:3, 3] = by_axis.min(1) - MARGIN * unit_m
+    vertices, faces = _thinned((mesh.vertices - T_model_organ[:3, 3]) / unit_m, mesh.faces)
+    grid = MeshOnGrid(vertices, faces, CELL, MARGIN)
+    cells = np.argwhere(grid.inside)
     if len(cells) * CELL**3 < 2 * AREA:
         raise InputError("the mesh encloses almost no volume; it must be the whole organ's surface")
-    inner_points = cells[rng.choice(len(cells), 4000, replace=False)] * CELL
-    points, normals = (each.astype(np.float32) for each in sample_surface(vertices, mesh.faces, 20_000, rng))
-    return {
-        "T_model_organ": T_model_organ,
-        "planes": field.planes,
-        "anchors": _anchors(points[:6000], normals[:6000]),
-        "inner_points": inner_points,
-        "surface_points": points,
-        "surface_normals": normals,
-        "probes": _probes(inner_points),
-        **build_modes(inner_points, points)._asdict(),
-    }
+    with ThreadPoolExecutor(1) as pool:
+        field = pool.submit(grid.field)
+        inner_points = cells[rng.choice(len(cells), 4000, replace=False)] * CELL
+        points, normals = (each.astype(np.float32) for each in sample_surface(vertices, faces, 20_000, rng))
+        return {
+            "T_model_organ": T_model_organ,
+            "anchors": _anchors(points[:6000], normals[:6000]),
+            "inner_points": inner_points,
+            "surface_points": points,
+            "surface_normals": normals,
+            "probes": _probes(inner_points),
+            **build_modes(inner_points, points)._asdict(),
+            "planes": field.result().planes,
+        }
 
 
 def _thinned(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A mesh much finer than the field, with the vertices of each half cell merged. A closed one stays closed."""
+    """A mesh much finer than the field, with its nearest vertices merged. A closed one stays closed."""
     if len(faces) < 150_000:
         return vertices, faces
-    x, y, z = (vertices / (0.7 * CELL)).astype(np.int64).T
-    merged = np.unique(x << 40 | y << 20 | z, return_inverse=True)[1]
-    faces = merged[faces]
-    means = np.stack([np.bincount(merged, column) for column in vertices.T], 1) / np.bincount(merged)[:, None]
-    return means, faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
+    merged = voxelise(vertices, 0.7 * CELL)
+    a, b, c = merged.of_point[faces.T]
+    return merged.centres.astype(float), np.column_stack([a, b, c])[(a != b) & (b != c) & (c != a)]
 
 
 def _anchors(points: np.ndarray, normals: np.ndarray) -> np.ndarray:

@@ -85,9 +85,9 @@ class Posterior:
     def unfolded(self) -> "Posterior":
         """With the deformation eased, if it must be, until no part of the organ is near turning inside out."""
         weights = self.estimate.weights
-        gradients = self.organ.mode_gradients[..., : len(weights)] @ weights.astype(np.float32)
+        gradients = np.tensordot(weights.astype(np.float32), self.organ.mode_gradients[: len(weights)], 1)
         share = 1.0
-        while np.linalg.det(np.eye(3) + share * gradients).min() < LEAST_VOLUME_RATIO:
+        while _volume_ratios(share * gradients).min() < LEAST_VOLUME_RATIO:
             share *= 0.9
         return self if share == 1 else replace(self, estimate=replace(self.estimate, weights=share * weights))
 
@@ -114,6 +114,13 @@ class Posterior:
             T_own_reported = self.estimate.T @ np.linalg.solve(self.T_scan_centred, self.T_reported)
             missed += points - transformed(T_own_reported @ self.organ.T_model_organ, points)
         return np.sqrt(MEAN_PER_RMS**2 * variances + (missed**2).sum(1)), ELASTIC_MEAN_PER_RMS * np.sqrt(variances)
+
+
+def _volume_ratios(gradients: np.ndarray) -> np.ndarray:
+    """The determinants of one plus each of 9 x N displacement gradients."""
+    a, b, c, d, e, f, g, h, i = gradients
+    a, e, i = a + 1, e + 1, i + 1
+    return a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)
 
 
 def centred_pose(organ: Organ, scan: Scan, T_scan_model: np.ndarray) -> np.ndarray:

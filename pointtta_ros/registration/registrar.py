@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from pointtta_ros.errors import InputError
 from pointtta_ros.geometry.transforms import rigid, transformed
 from pointtta_ros.learning.devices import choose_device
+from pointtta_ros.registration.blas import one_blas_thread
 from pointtta_ros.registration.contest import TRIAL
 from pointtta_ros.registration.elastic import Estimate, Stage, refined
 from pointtta_ros.registration.gate import LEAST_POINTS, Verdict, too_few, unusable
@@ -47,9 +47,7 @@ class Registrar:
         self.settings = RegistrationSettings.from_mapping({"mesh_units": mesh_units, **settings})
         self.device = choose_device(self.settings.device)
         self.mesh = organ_mesh(mesh, self.settings)
-        # The matrices here are small: BLAS threads would only spin against those of the search.
-        self._blas = ThreadpoolController().select(user_api="blas")
-        with self._blas.limit(limits=1):
+        with one_blas_thread():
             self.organ = Organ(self.mesh, self.settings.cache_dir)
         self._locator = Locator(self.organ, self.device, self.settings)
         self._tracker = Tracker(self._locator)
@@ -69,7 +67,7 @@ class Registrar:
         scan = self._scan(points, viewpoint, None)
         if reason := unusable(scan, self.organ):
             return self._unfitted(points, reason, hints)
-        with self._blas.limit(limits=1):
+        with one_blas_thread():
             return self._fit(self._locator.locate(scan, self.settings, hints), labels)
 
     def track(
@@ -92,7 +90,7 @@ class Registrar:
             self._tracker.lose()
             return self._unfitted(points, reason, hints)
         scan = self._scan(points, viewpoint, self._tracker.scale)
-        with self._blas.limit(limits=1):
+        with one_blas_thread():
             verdict = self._tracker.track(scan, hints, motion, self.settings)
             return self._fit(verdict, labels) if verdict else self._unfitted(points, unusable(scan, self.organ), hints)
 
@@ -107,7 +105,7 @@ class Registrar:
         scan = self._scan(points, fit.viewpoint, float(np.linalg.norm(T_scan_model[:3, 0])))
         if unusable(scan, self.organ) and fit.source != "sweep":
             return Deformation(T_scan_model)
-        with self._blas.limit(limits=1):
+        with one_blas_thread():
             posterior = self._bent(scan, fit, T_scan_model).unfolded()
             error_m = posterior.expected_errors_m[1]
             return Deformation(posterior.T_scan_model, error_m, posterior.rms_m, posterior)
@@ -182,7 +180,7 @@ class Registrar:
             covariance=posterior.covariance(),
             scale=posterior.scale if self.settings.scale == "unknown" else 1.0,
             source=verdict.source,
-            inlier_share=float(estimate.trust.mean()),
+            inlier_share=estimate.inlier_share,
             residual_m=estimate.noise * self.organ.unit_m,
             margin=verdict.margin,
             viewpoint=verdict.viewpoint,

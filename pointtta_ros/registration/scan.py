@@ -1,13 +1,18 @@
 """A cloud made ready for fitting: thinned evenly, centred, shuffled and in the organ's units."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
 from pointtta_ros.errors import InputError
-from pointtta_ros.geometry.ordering import shuffled_rows
+from pointtta_ros.geometry.measures import distances_from, quantile, quantiles
+from pointtta_ros.geometry.nearby import moved
+from pointtta_ros.geometry.ordering import scattered, scattered_order, shuffled_rows
 from pointtta_ros.geometry.sampling import unit
+from pointtta_ros.geometry.transforms import rigid
 from pointtta_ros.geometry.voxels import usable_points, voxelise
 
 VOXEL = 2.5
@@ -30,18 +35,17 @@ class Scan:
         """`points` come from `selected`. `unit_m` is the organ's unit in the scan's own metres."""
         # Voxels are laid from the caller's origin, so that the order of the points changes nothing.
         block = 256 * VOXEL * unit_m
-        origin = np.round(_middle(points[:: len(points) // 128 + 1]).astype(float) / block) * block
+        origin = np.round(np.array(quantiles(points[:: len(points) // 128 + 1].copy(), 0.5)) / block) * block
         local = usable_points(points, origin, 1 / unit_m)[0]
         if len(local) > MOST_AVERAGED:
-            local = local[shuffled_rows(local, MOST_AVERAGED)]
+            local = local.take(shuffled_rows(local, MOST_AVERAGED), axis=0)
         voxels = voxelise(local, VOXEL).centres
-        centre = _middle(voxels)
-        order = np.argsort(_scattered(len(voxels)))[:MOST_POINTS]
-        T = np.diag([unit_m, unit_m, unit_m, 1.0])
-        T[:3, 3] = origin + centre * unit_m
+        centre = np.array(quantiles(voxels, 0.5))
+        T = rigid(unit_m * np.eye(3), origin + centre * unit_m)
         eye = None if viewpoint is None else (viewpoint - T[:3, 3]) / unit_m
-        eye = None if eye is None or np.linalg.norm(eye) > FARTHEST_VIEWPOINT else eye
-        return cls(voxels[order] - centre, eye, T, free_scale)
+        eye = None if eye is None or math.hypot(*eye) > FARTHEST_VIEWPOINT else eye
+        points = voxels.take(scattered_order(len(voxels))[:MOST_POINTS], axis=0)
+        return cls(moved(rigid(np.eye(3), -centre), points), eye, T, free_scale)
 
     def scaled(self, factor: float) -> "Scan":
         viewpoint = None if self.viewpoint is None else self.viewpoint * factor
@@ -51,7 +55,7 @@ class Scan:
     @cached_property
     def radius(self) -> float:
         """Half of the points are within this of the middle."""
-        return float(_middle(np.linalg.norm(self.points[:512], axis=1)))
+        return quantile(distances_from(self.points[:512], (0.0, 0.0, 0.0)), 0.5)
 
     @cached_property
     def patches(self) -> np.ndarray:
@@ -64,9 +68,10 @@ class Scan:
         if self.viewpoint is None:
             return np.zeros((3, 3), np.float32)
         rays = unit(self.points[:256] - self.viewpoint)
-        variances, axes = np.linalg.eigh(rays.T @ rays / len(rays))
-        spreads = np.sqrt(variances[:2, None].clip((LEAST_IMAGE / (np.linalg.norm(self.viewpoint) + LEAST_IMAGE)) ** 2))
-        return np.vstack([self.viewpoint, axes.T[:2] / spreads]).astype(np.float32)
+        variances, axes, _ = lapack.dsyev(rays.T @ rays / len(rays))
+        least = (LEAST_IMAGE / (math.hypot(*self.viewpoint) + LEAST_IMAGE)) ** 2
+        rows = [axes[:, i] / math.sqrt(max(variances[i], least)) for i in range(2)]
+        return np.array([self.viewpoint, *rows], np.float32)
 
 
 def selected(points: np.ndarray, labels: np.ndarray | None, label: int, region: tuple[float, ...]) -> np.ndarray:
@@ -90,7 +95,7 @@ def selected(points: np.ndarray, labels: np.ndarray | None, label: int, region: 
         points = points.compress(((points >= region[:3]) & (points <= region[3:])).all(axis=1), axis=0)
     # Thinning comes first where it can, as a depth camera's frame has far more points than a fit needs.
     for count in (MOST_READ, 8 * MOST_READ, len(points)):
-        some = points if count >= len(points) else points.take((_scattered(count) * len(points)).astype(int), axis=0)
+        some = points if count >= len(points) else points.take((scattered(count) * len(points)).astype(int), axis=0)
         some = np.require(some, requirements=["C", "W"])
         rows = usable_points(some, np.zeros(3), 1.0)[1]
         if len(rows) >= MOST_AVERAGED or len(some) == len(points):
@@ -100,16 +105,5 @@ def selected(points: np.ndarray, labels: np.ndarray | None, label: int, region: 
 
 def guessed_unit(points: np.ndarray) -> float:
     """The unit that gives a scan of unknown scale a typical size."""
-    points = points[:: len(points) // 8192 + 1]
-    return float(_middle(np.linalg.norm(points - _middle(points), axis=1))) / FREE_SCALE_RADIUS or 1.0
-
-
-def _middle(values: np.ndarray) -> np.ndarray:
-    """The median of each column, without `np.median`'s overhead."""
-    return np.partition(values, len(values) // 2, axis=0)[len(values) // 2]
-
-
-def _scattered(count: int) -> np.ndarray:
-    """Numbers in 0..1, of which every run is evenly spread."""
-    turns = np.arange(count) * 0.6180339887498949
-    return turns - np.floor(turns)
+    points = points[:: len(points) // 8192 + 1].copy()
+    return quantile(distances_from(points, quantiles(points, 0.5)), 0.5) / FREE_SCALE_RADIUS or 1.0

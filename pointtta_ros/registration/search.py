@@ -68,7 +68,7 @@ class PoseSearch:
         return _matrices(moved.numpy() * CELL, scan.free_scale), scores.numpy()
 
     def _funnel(self, seeds: Tensor, points: Tensor, sensor: Tensor) -> Tensor:
-        poses = (self._anchors[None, :, :, None] * seeds[:, None]).sum(2).view(-1, 3, 4)
+        poses = (self._anchors @ seeds).view(-1, 3, 4)
         is_twin = torch.zeros_like(poses[:, 0, 0], dtype=torch.bool)
         for stage, (count, _, keep) in enumerate(STAGES):
             field, cell = (self._fields[1], CELL) if stage == len(STAGES) - 1 else (self._fields[0], CELL * COARSE)
@@ -85,7 +85,7 @@ class PoseSearch:
 
     def _has_better_twin(self, poses: Tensor) -> Tensor:
         R = poses[:, :, :3]
-        placed = ((self._corners - poses[:, None, :, 3])[..., None] * R[:, None]).sum(2).flatten(1)
+        placed = ((self._corners - poses[:, None, :, 3]) @ R).flatten(1)
         placed = placed / R[:, :, 0].square().sum(1, keepdim=True)
         # One product gives half of (the least distinct squared distance - the squared distance) for every pair.
         slack, ones = DISTINCT**2 - placed.square().sum(1, keepdim=True) / 2, torch.ones_like(placed[:, :1])

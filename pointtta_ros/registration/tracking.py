@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pointtta_ros.geometry.transforms import inverse, transformed
+from pointtta_ros.geometry.measures import mean_moves
+from pointtta_ros.geometry.transforms import inverse
 from pointtta_ros.registration.contest import DIFFERENT
 from pointtta_ros.registration.elastic import Stage, refined
 from pointtta_ros.registration.gate import LEAST_INLIER_SHARE, Verdict, judged, unusable
@@ -109,8 +110,7 @@ class Tracker:
             scan = replace(scan, viewpoint=None)
         start = self._last.posterior.start_for(scan, self._T_now_model).woken()
         estimate = refined(self._organ, scan, start, CATCH_UP, FOLLOW, steadiness=STEADINESS)
-        seen = scan.points[:32]
-        surprise = np.linalg.norm(transformed(estimate.T - start.T, seen), axis=1).mean()
+        surprise = mean_moves((estimate.T - start.T)[None], scan.points[:32])[0]
         if not (surprise < MOST_SURPRISE and estimate.fits_like(before)):
             return None
         posterior = Posterior(self._organ, estimate, scan.T_scan_centred)
@@ -134,5 +134,5 @@ class Tracker:
         if verdict is None or verdict.reason:
             return None
         start = verdict.posterior.start_for(scan, verdict.posterior.T_scan_model)
-        share = refined(self._organ, scan, start, CATCH_UP._replace(floors=(1.0,))).trust.mean()
+        share = refined(self._organ, scan, start, CATCH_UP._replace(floors=(1.0,))).inlier_share
         return verdict if share >= LEAST_INLIER_SHARE else None

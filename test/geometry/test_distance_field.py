@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from helpers.surfaces import ellipsoid
 
-from pointtta_ros.geometry.distance_field import build_field
 from pointtta_ros.geometry.local_planes import patch_planes, spread_rows
+from pointtta_ros.geometry.mesh_grids import MeshOnGrid
 
 BALL = ellipsoid((30.0, 30.0, 30.0), (50.0, 50.0, 50.0), 3000)
 
@@ -18,14 +18,14 @@ def probes(low, high):
 @pytest.mark.parametrize("stride", [1, 2])
 def test_a_balls_field_is_the_distance_from_its_surface(stride):
     directions, radii = probes(20, 45)
-    distances, normals = build_field(*BALL, 2.0, 20.0).coarser(stride)(50 + directions * radii[:, None])
+    distances, normals = MeshOnGrid(*BALL, 2.0, 20.0).field().coarser(stride)(50 + directions * radii[:, None])
     assert np.abs(distances - (radii - 30)).max() < 0.35 * stride
     assert np.median((normals * directions).sum(1)) > 0.99
 
 
 def test_points_past_the_grid_are_far_outside():
     directions, radii = probes(200, 1e6)
-    assert build_field(*BALL, 2.0, 20.0)(50 + directions * radii[:, None])[0].min() > 100
+    assert MeshOnGrid(*BALL, 2.0, 20.0).field()(50 + directions * radii[:, None])[0].min() > 100
 
 
 def test_inside_is_found_whatever_the_winding_and_despite_a_hole():
@@ -33,14 +33,14 @@ def test_inside_is_found_whatever_the_winding_and_despite_a_hole():
     faces = faces[vertices[faces].mean(1)[:, 2] < 76]
     faces[::2] = faces[::2, ::-1]
     directions, radii = probes(0, 45)
-    distances = build_field(vertices, faces, 2.0, 20.0)(50 + directions * radii[:, None])[0]
+    distances = MeshOnGrid(vertices, faces, 2.0, 20.0).field()(50 + directions * radii[:, None])[0]
     clear = (np.abs(radii - 30) > 2) & (directions[:, 2] * radii < 20)
     assert np.array_equal(distances[clear] < 0, radii[clear] < 30)
 
 
 def test_only_rays_to_the_far_side_cross_the_ball():
     ends = np.array([[50, 50, 20], [50, 50, 80], [95, 50, 80]])
-    depths = build_field(*BALL, 2.0, 20.0).depth_crossed(np.array([50, 50, -100]), ends, 5.0)
+    depths = MeshOnGrid(*BALL, 2.0, 20.0).field().depth_crossed(np.array([50, 50, -100]), ends, 5.0)
     assert depths[0] == depths[2] == 0
     assert depths[1] > 15
 

@@ -9,7 +9,6 @@ from helpers.surfaces import ellipsoid
 from scipy.spatial.transform import Rotation
 
 from pointtta_ros.geometry import pose_descent
-from pointtta_ros.geometry.distance_field import build_field
 
 TRITON_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 if TRITON_DEVICE == "cpu":
@@ -37,7 +36,7 @@ def reference(T, points, field, widths, sensor):
 @pytest.mark.parametrize("sensor", [(0, 0, 0, 1e12), (10, -20, 90, 30)])
 def test_descent_matches_plain_torch(form, sensor):
     vertices, faces = ellipsoid((20.0, 14.0, 9.0), (30.0, 24.0, 19.0), 400)
-    field, rng = build_field(vertices, faces, 1.0, 10.0), np.random.default_rng(0)
+    field, rng = MeshOnGrid(vertices, faces, 1.0, 10.0).field(), np.random.default_rng(0)
     count = 35 if form == "numba" else 3
     turns = Rotation.from_rotvec(rng.normal(0, 0.15, (count, 3))).as_matrix()
     poses = np.concatenate([turns, rng.normal((30, 24, 19), 1.0, (count, 3))[:, :, None]], 2)
