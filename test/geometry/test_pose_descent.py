@@ -9,6 +9,7 @@ from helpers.surfaces import ellipsoid
 from scipy.spatial.transform import Rotation
 
 from pointtta_ros.geometry import pose_descent
+from pointtta_ros.geometry.mesh_grids import MeshOnGrid
 
 TRITON_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 if TRITON_DEVICE == "cpu":
