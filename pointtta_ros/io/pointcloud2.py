@@ -1,6 +1,7 @@
 """PointCloud2 bytes to arrays and back, for messages of rclpy and of rosbags alike."""
 
-from collections.abc import Iterable
+import array
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,17 +43,20 @@ def decode(message: Any, fields: Iterable[str] = (), max_points: int = MAX_POINT
     axes = [_column(message, name) for name in "xyz"]
     if any(axis.dtype.kind != "f" for axis in axes):
         raise InputError("x, y and z must be float32 or float64")
-    planes = np.empty((3, message.height, message.width), f"f{max(axis.itemsize for axis in axes)}")
+    points = np.empty((count, 3), f"f{max(axis.itemsize for axis in axes)}")
     with np.errstate(invalid="ignore"):  # signalling NaNs
-        planes[0], planes[1], planes[2] = axes
-        planes = planes.reshape(3, count)
-        valid = np.isfinite(planes).all(axis=0) & (planes != 0).any(axis=0)
+        for column, axis in zip(points.T, axes, strict=True):
+            column.reshape(axis.shape)[:] = axis
+        finite = np.isfinite(points)
+        valid = np.ones(count, bool) if finite.all() else finite[:, 0] & finite[:, 1] & finite[:, 2]
+        (level,) = (points[:, 2] == 0).nonzero()
+        valid[level] &= (points[level, 0] != 0) | (points[level, 1] != 0)
     if not valid.any():
         raise InputError(f"all {count:,} points of the cloud are NaN, infinite or zero")
     kept = slice(None) if valid.all() else valid
     extra = {name: _column(message, name).reshape(count)[kept] for name in fields}
     return Cloud(
-        np.stack([plane[kept] for plane in planes], axis=1),
+        points if valid.all() else points.compress(valid, axis=0),
         frame_id(message.header),
         stamp_ns(message.header),
         {name: values.astype(values.dtype.newbyteorder("=")) for name, values in extra.items()},
@@ -86,16 +90,27 @@ def cloud_message(topic: str, head: dict[str, Any], points: np.ndarray, **column
 
 
 def encode(points: np.ndarray, **columns: np.ndarray) -> dict[str, Any]:
-    """The fields of a PointCloud2, all but its header. Coordinates are float32 unless that would lose precision."""
-    far = points.size and max(points.max(), -points.min()) > _FLOAT32_REACH_M
+    return encode_parts([(points, columns)])
+
+
+def encode_parts(parts: Sequence[tuple[np.ndarray, Mapping[str, np.ndarray]]]) -> dict[str, Any]:
+    """The fields of a PointCloud2, all but its header, from one or more lots of points with the same columns.
+
+    Coordinates are float32 unless that would lose precision.
+    """
+    far = any(points.size and max(points.max(), -points.min()) > _FLOAT32_REACH_M for points, _ in parts)
     layout = [(name, "<f8" if far else "<f4") for name in "xyz"]
-    for name, values in columns.items():
+    for name, values in parts[0][1].items():
         code = values.dtype.str[1:]
         layout.append((name, "<" + _STORED_AS.get(code, code)))
-    records = np.zeros(len(points), np.dtype(layout, align=True))
-    for name, values in (dict(zip("xyz", points.T, strict=True)) | columns).items():
-        records[name] = values
-    offsets = {name: described[1] for name, described in (records.dtype.fields or {}).items()}
+    record = np.dtype(layout, align=True)
+    data = array.array("B", [0]) * (record.itemsize * sum(len(points) for points, _ in parts))
+    records, start = np.frombuffer(data, record), 0
+    for points, columns in parts:
+        own, start = records[start : start + len(points)], start + len(points)
+        for name, values in (*zip("xyz", points.T, strict=True), *columns.items()):
+            own[name] = values
+    offsets = {name: described[1] for name, described in (record.fields or {}).items()}
     return {
         "height": 1,
         "width": len(records),
@@ -103,8 +118,8 @@ def encode(points: np.ndarray, **columns: np.ndarray) -> dict[str, Any]:
             {"name": name, "offset": offsets[name], "datatype": _DATATYPES[code[1:]], "count": 1}
             for name, code in layout
         ],
-        "point_step": records.itemsize,
-        "row_step": records.nbytes,
-        "data": records.view(np.uint8),
+        "point_step": record.itemsize,
+        "row_step": len(data),
+        "data": data,  # of the one type that rclpy takes without a copy
         "is_dense": True,
     }

@@ -19,7 +19,10 @@ def message_class(msgtype: str) -> Any:
 
 def build(msgtype: str, fields: dict[str, Any]) -> Any:
     types = _field_types(msgtype)
-    return message_class(msgtype)(**{name: _value(types[name], value) for name, value in fields.items()})
+    message = message_class(msgtype)()
+    for name, value in fields.items():  # the constructor would copy a cloud's bytes
+        setattr(message, name, _value(types[name], value))
+    return message
 
 
 @functools.cache

@@ -8,7 +8,7 @@ import numpy as np
 
 from pointtta_ros.completion.results import CompletedObject
 from pointtta_ros.io.messages import Outgoing, header, pose, xyz
-from pointtta_ros.io.pointcloud2 import Cloud, cloud_message
+from pointtta_ros.io.pointcloud2 import Cloud, encode_parts
 from pointtta_ros.streams.markers import CUBE, Markers, colour_of
 
 OUTPUTS = {
@@ -28,30 +28,23 @@ class CompletionFrame:
 
     def columns(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """The points of all objects, and the fields that go with them."""
-
-        def joined(name: str, empty: np.ndarray) -> np.ndarray:
-            return np.concatenate([empty, *(getattr(each, name) for each in self.objects)])
-
-        no_points = np.empty((0, 3), np.float32)
-        normals = joined("normals", no_points)
-        ids = np.array([each.id for each in self.objects], np.int32)
-        return joined("points", no_points), {
-            **{f"normal_{axis}": normals[:, index] for index, axis in enumerate("xyz")},
-            "confidence": joined("confidence", np.empty(0, np.float32)),
-            "object_id": np.repeat(ids, [len(each.points) for each in self.objects]),
-            "inferred": joined("inferred", np.empty(0, bool)).view(np.uint8),
-        }
+        points, columns = zip(*self._parts(), strict=True)
+        return np.concatenate(points), {name: np.concatenate([each[name] for each in columns]) for name in columns[0]}
 
     def messages(self, topics: Container[str]) -> Iterator[Outgoing]:
         head = header(self.cloud.frame_id, self.cloud.stamp_ns)
         if "completed" in topics:
-            points, columns = self.columns()
-            yield cloud_message("completed", head, points, **columns)
+            yield Outgoing("completed", OUTPUTS["completed"], {"header": head, **encode_parts(self._parts())})
         if "objects" in topics:
             detections = [self._detection(each, head) for each in self.objects]
             yield Outgoing("objects", OUTPUTS["objects"], {"header": head, "detections": detections})
         if "markers" in topics:
             yield self._markers(head)
+
+    def _parts(self) -> list[tuple[np.ndarray, dict[str, np.ndarray]]]:
+        parts = [_part(each.points, each.normals, each.confidence, each.inferred, each.id) for each in self.objects]
+        nothing = np.empty((0, 3), np.float32)
+        return parts or [_part(nothing, nothing, nothing[:, 0], np.empty(0, bool), 0)]
 
     def _detection(self, completed: CompletedObject, head: dict[str, Any]) -> dict[str, Any]:
         centre = pose(completed.T_scan_object)
@@ -76,3 +69,11 @@ class CompletionFrame:
             if each.mesh is not None:
                 markers.mesh(("meshes", each.id), each.mesh.vertices, each.mesh.faces, colour, alpha=1.0)
         return markers.outgoing()
+
+
+def _part(
+    points: np.ndarray, normals: np.ndarray, confidence: np.ndarray, inferred: np.ndarray, id: int
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    columns = dict(zip(("normal_x", "normal_y", "normal_z"), normals.T, strict=True))
+    ids = np.full(len(points), id, np.int32)
+    return points, columns | {"confidence": confidence, "object_id": ids, "inferred": inferred.view(np.uint8)}

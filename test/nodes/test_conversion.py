@@ -38,10 +38,7 @@ def test_a_bag_holds_the_very_message_that_a_node_publishes(outgoing):
     assert serialization.deserialize_message(bytes(stored), type(published)) == published
 
 
-def test_bytes_are_handed_over_as_one_array(monkeypatch):
-    from sensor_msgs.msg import PointCloud2
-
-    given = []
-    monkeypatch.setattr(PointCloud2, "data", property(fset=lambda _, value: given.append(value)))
-    build(*cloud(np.eye(3))[1:])
-    assert given == [array.array("B", np.eye(3, dtype="<f4").tobytes())]
+def test_bytes_are_handed_over_without_a_copy():
+    _, msgtype, fields = cloud(np.eye(3))
+    assert build(msgtype, fields).data is fields["data"]
+    assert fields["data"] == array.array("B", np.eye(3, dtype="<f4").tobytes())
