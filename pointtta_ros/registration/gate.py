@@ -1,9 +1,11 @@
 """Whether a pose may be trusted, and if not, why."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from pointtta_ros.geometry.local_planes import patch_planes
 from pointtta_ros.geometry.nearby import moved
 from pointtta_ros.geometry.surface_fits import quadric_misfit, sheet_misfit
 from pointtta_ros.geometry.transforms import transformed
@@ -20,7 +22,8 @@ MOST_NOISE = 5.0
 MOST_HIDDEN_SHARE, HIDDEN_DEPTH = 0.15, 10.0
 LEAST_RELIEF, LEAST_SHEET_MISFIT = 1.1, 0.8  # a simple surface's scatter, over that of the organ
 DEVIATION_PER_MEDIAN = 1.48
-FORCED_SHARE, FORCED_MARGIN, FORCED_ERROR = 0.8, 3.0, 15.0
+MOST_STRAIN, USUAL_LOOSENESS, NOISE_RADIUS = 0.8, 0.3, 7.0  # just under the least strain of 1,400 other objects
+WARY_FROM_ERROR, WARY_OVER = 10.0, 3.0  # a much bent organ fits a smooth lump too, so it needs up to twice the margin
 CHECKED_POINTS = 128
 
 
@@ -57,7 +60,7 @@ def too_few(count: int) -> str:
 def judged(scan: Scan, posterior: Posterior, margin: float, source: str, settings: RegistrationSettings) -> Verdict:
     reason = _mismatch(posterior.organ, scan, posterior.estimate) or _doubt(scan, posterior, margin, settings)
     if not reason and source != "tracked":
-        reason = _something_else(scan, posterior, margin)
+        reason = _something_else(scan, posterior)
     viewpoint = None if scan.viewpoint is None else transformed(scan.T_scan_centred, scan.viewpoint)
     return Verdict(posterior, source, margin, reason, viewpoint)
 
@@ -77,21 +80,42 @@ def _doubt(scan: Scan, posterior: Posterior, margin: float, settings: Registrati
     estimate = posterior.estimate
     if quadric_misfit(_inliers(scan, estimate, 2 * CHECKED_POINTS)) * scan.radius < LEAST_RELIEF * estimate.noise:
         return "degenerate: a plane, ball or tube fits the scan as well as the organ does; show an edge or more of it"
-    if margin < settings.min_margin:
-        return f"ambiguous: a different pose fits about as well (margin {margin:.2f}, under {settings.min_margin:g})"
+    error = posterior.expected_errors_m[0] / posterior.organ.unit_m
+    needed = settings.min_margin * (1 + min(max((error - WARY_FROM_ERROR) / WARY_OVER, 0.0), 1.0))
+    if margin < needed:
+        return f"ambiguous: a different pose fits about as well (margin {margin:.2f}, under {needed:.2f})"
     return too_uncertain(posterior, settings)
 
 
-def _something_else(scan: Scan, posterior: Posterior, margin: float) -> str:
+def _something_else(scan: Scan, posterior: Posterior) -> str:
     estimate = posterior.estimate
     sheet_noise = DEVIATION_PER_MEDIAN * sheet_misfit(_inliers(scan, estimate, 4 * CHECKED_POINTS)) * scan.radius
     if sheet_noise < LEAST_SHEET_MISFIT * estimate.noise:
         return "no_match: a smooth sheet, such as a drape, fits the scan better than the bent organ"
-    # Bent far enough, an organ fits part of almost any object of its size.
-    share, error = estimate.inlier_share, posterior.expected_errors_m[0] / posterior.organ.unit_m
-    if share < FORCED_SHARE and margin < FORCED_MARGIN and error > FORCED_ERROR * share:
-        return f"no_match: the organ fits only loosely, and only by leaving out {1 - share:.0%} of the scan"
+    # Bent far enough, an organ fits part of almost any object of its size. The cheap bound is tried first.
+    looseness = _looseness(scan, estimate) if _strain(posterior, estimate.noise) > MOST_STRAIN else 0.0
+    if _strain(posterior, looseness) > MOST_STRAIN:
+        return (
+            f"no_match: the organ fits only loosely, {looseness * posterior.organ.unit_m * 1000:.1f} mm beyond the "
+            f"scan's own noise, and leaves out {1 - estimate.inlier_share:.0%} of the scan"
+        )
     return ""
+
+
+def _strain(posterior: Posterior, looseness: float) -> float:
+    """How forced a fit is: uncertain, loose, and resting on few patches that are a small share of the scan."""
+    estimate, error = posterior.estimate, posterior.expected_errors_m[0] / posterior.organ.unit_m
+    return error * math.sqrt((looseness + USUAL_LOOSENESS) / max(estimate.patches_held, 1.0)) / estimate.inlier_share
+
+
+def _looseness(scan: Scan, estimate: Estimate) -> float:
+    """The part of the inliers' scatter about the organ that they do not also have about their own local planes."""
+    counts, _, variances, _ = patch_planes(_inliers(scan, estimate, 96) * scan.radius, scan.points, NOISE_RADIUS)
+    crowded = counts >= 6
+    if crowded.sum() <= 8:  # too sparse to tell
+        return 0.0
+    own_variance = np.median(variances[crowded, 0] * counts[crowded] / (counts[crowded] - 3))
+    return math.sqrt(max(estimate.noise**2 - own_variance, 0.0))
 
 
 def too_uncertain(posterior: Posterior, settings: RegistrationSettings) -> str:

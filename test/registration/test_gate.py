@@ -2,8 +2,11 @@ import numpy as np
 import pytest
 from helpers.organ_scans import case, error_mm, registrar
 from helpers.surfaces import ellipsoid
+from scipy.spatial.transform import Rotation
 
 from pointtta_ros import Registrar
+from pointtta_ros.completion.simulation.shapes import procedural_shape
+from pointtta_ros.geometry.sampling import sample_surface
 from pointtta_ros.registration.simulation import Specimen
 
 
@@ -65,7 +68,7 @@ def test_a_drape_is_refused_even_by_the_laxest_settings():
 def test_the_corner_of_a_carton_is_refused_even_by_the_laxest_settings():
     faces = [np.insert(np.random.default_rng(axis).uniform(0, 0.08, (1500, 2)), axis, 0, axis=1) for axis in range(3)]
     fit = registrar(min_margin=0.0, max_error_m=1.0).register(np.concatenate(faces) + 0.12)
-    assert "leaving out" in fit.reason
+    assert "loosely" in fit.reason
 
 
 def test_small_patches_are_refused_or_right():
@@ -85,3 +88,15 @@ def test_a_symmetric_organ_is_ambiguous_even_with_the_true_pose_as_a_hint():
     points = Specimen.from_mesh(vertices / 1000, faces, count=3000).points
     fit = Registrar((vertices, faces), device="cpu", method="search").register(points, None, np.eye(4))
     assert fit.reason.startswith("ambiguous")
+
+
+@pytest.mark.parametrize("kind", ["bottle", "car", "gadget", "blob"])
+def test_other_things_of_an_organs_size_are_refused(kind):
+    rng, finder = np.random.default_rng(5), registrar()
+    for _ in range(5):
+        corners = procedural_shape(kind, rng)
+        corners = (corners - corners.mean((0, 1))) * 0.26 / np.linalg.norm(np.ptp(corners, axis=(0, 1)))
+        vertices = Rotation.from_quat(rng.normal(size=4)).apply(corners.reshape(-1, 3)) + np.array([0, 0, 0.3])
+        points, normals = sample_surface(vertices, np.arange(len(vertices)).reshape(-1, 3), 12_000, rng)
+        facing = points[(points * normals).sum(1) < 0]
+        assert not finder.register(rng.normal(facing, 0.0005)).accepted
