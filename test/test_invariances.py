@@ -8,7 +8,7 @@ from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
 from pointtta_ros import Completer, Registrar
-from pointtta_ros.completion.scene.generated import table_top
+from pointtta_ros.completion.simulation.scenes import table_top
 from pointtta_ros.geometry.transforms import inverse, rigid, transformed, yaw_rotation
 
 MOVES = ["none", "upright", "tumbled", "map"]

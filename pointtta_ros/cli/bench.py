@@ -7,12 +7,12 @@ from pathlib import Path
 
 import psutil
 
+from pointtta_ros.cli.targets import check_targets
 from pointtta_ros.errors import InputError
 from pointtta_ros.evaluation.benchmarks.settings import SUITES, BenchSettings
 from pointtta_ros.evaluation.benchmarks.timing import run_apart
-from pointtta_ros.evaluation.comparison import RESULT_SUFFIXES, Results
-from pointtta_ros.evaluation.outputs import check_targets
-from pointtta_ros.evaluation.tables import Table, as_text, is_number
+from pointtta_ros.evaluation.results.comparison import RESULT_SUFFIXES, Results
+from pointtta_ros.evaluation.results.tables import Table, as_text, is_number
 from pointtta_ros.io.files import checked_suffix, replacing
 from pointtta_ros.settings import add_flags, from_flags
 

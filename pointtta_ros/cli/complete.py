@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pointtta_ros.cli.replaying import add_input_and_output, run_job
+from pointtta_ros.cli.targets import check_targets
 from pointtta_ros.errors import InputError
-from pointtta_ros.evaluation.outputs import Job, check_targets
-from pointtta_ros.evaluation.replay_settings import CompletionReplaySettings
-from pointtta_ros.evaluation.views import View, completion_view
+from pointtta_ros.evaluation.recordings.outputs import Job
+from pointtta_ros.evaluation.recordings.settings import CompletionReplaySettings
+from pointtta_ros.evaluation.results.views import View, completion_view
 from pointtta_ros.io.clouds import CLOUD_SUFFIXES, write_cloud
 from pointtta_ros.io.meshes import write_mesh
 from pointtta_ros.settings import add_flags, from_flags

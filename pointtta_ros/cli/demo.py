@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pointtta_ros.errors import InputError
-from pointtta_ros.evaluation.replay import Step, replay
-from pointtta_ros.evaluation.replay_settings import CompletionReplaySettings, RegistrationReplaySettings
-from pointtta_ros.evaluation.sources import open_source
-from pointtta_ros.evaluation.views import View, completion_view, registration_view
+from pointtta_ros.evaluation.recordings.replay import Step, replay
+from pointtta_ros.evaluation.recordings.settings import CompletionReplaySettings, RegistrationReplaySettings
+from pointtta_ros.evaluation.recordings.sources import open_source
+from pointtta_ros.evaluation.results.views import View, completion_view, registration_view
 from pointtta_ros.settings import DeviceSettings, add_flags, from_flags
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
     if not args.overwrite and (taken := [name for name in NAMES if (folder / name).exists()]):
         raise InputError(f"{folder / taken[0]} exists; choose another folder with -o, or add --overwrite")
     log.info("The first run compiles its kernels, which takes a minute or two.")
-    from pointtta_ros.evaluation.pictures import Panel, save_picture
+    from pointtta_ros.evaluation.results.pictures import Panel, save_picture
 
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".pointtta-", dir=folder) as scratch:
@@ -72,8 +72,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _complete(folder: Path, device: str) -> tuple[View, View]:
-    from pointtta_ros.completion.scene.generated import street, table_top
-    from pointtta_ros.evaluation.demo_data import write_scene_bag
+    from pointtta_ros.completion.simulation.scenes import street, table_top
+    from pointtta_ros.evaluation.recordings.demo_data import write_scene_bag
     from pointtta_ros.io.clouds import write_cloud
     from pointtta_ros.streams.completion import CompletionStream
 
@@ -94,8 +94,8 @@ def _complete(folder: Path, device: str) -> tuple[View, View]:
 
 
 def _register(folder: Path, device: str) -> View:
-    from pointtta_ros.evaluation.demo_data import write_theatre
-    from pointtta_ros.evaluation.truth_files import read_landmark_pairs
+    from pointtta_ros.evaluation.recordings.demo_data import write_theatre
+    from pointtta_ros.evaluation.recordings.truth_files import read_landmark_pairs
     from pointtta_ros.streams.registration import RegistrationStream
 
     log.info("generating an organ and a laparoscope's view of it")

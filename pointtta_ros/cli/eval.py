@@ -13,12 +13,12 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from pointtta_ros.cli.main import Parser
+from pointtta_ros.cli.targets import check_targets
 from pointtta_ros.errors import InputError
-from pointtta_ros.evaluation.comparison import RESULT_SUFFIXES, Results, combinations, earlier_tables, run_all
-from pointtta_ros.evaluation.outputs import check_targets
 from pointtta_ros.evaluation.protocols import PROTOCOLS
-from pointtta_ros.evaluation.tables import Table, as_text, is_number
-from pointtta_ros.evaluation.thresholds import Requirement
+from pointtta_ros.evaluation.results.comparison import RESULT_SUFFIXES, Results, combinations, earlier_tables, run_all
+from pointtta_ros.evaluation.results.tables import Table, as_text, is_number
+from pointtta_ros.evaluation.results.thresholds import Requirement
 from pointtta_ros.settings import add_flags, from_flags
 
 RECORDINGS = {
@@ -37,7 +37,8 @@ def add_arguments(parser: Parser) -> None:
     else:
         name = "registration" if any(word.partition("=")[0] == "--mesh" for word in parser.words) else "completion"
     module, function = choices[name][0].split(":")
-    evaluate = getattr(import_module(f"pointtta_ros.evaluation.{module}"), function)
+    package = "recordings" if name in RECORDINGS else "protocols"
+    evaluate = getattr(import_module(f"pointtta_ros.evaluation.{package}.{module}"), function)
     options = typing.get_type_hints(evaluate)[list(inspect.signature(evaluate).parameters)[1]]
     parser.set_defaults(eval_name=name, eval_function=evaluate, eval_options=options)
 

@@ -8,9 +8,9 @@ import numpy as np
 from transforms3d.quaternions import mat2quat
 
 from pointtta_ros.cli.replaying import add_input_and_output, run_job
-from pointtta_ros.evaluation.outputs import Job
-from pointtta_ros.evaluation.replay_settings import RegistrationReplaySettings
-from pointtta_ros.evaluation.views import View, registration_view
+from pointtta_ros.evaluation.recordings.outputs import Job
+from pointtta_ros.evaluation.recordings.settings import RegistrationReplaySettings
+from pointtta_ros.evaluation.results.views import View, registration_view
 from pointtta_ros.io.clouds import CLOUD_SUFFIXES, write_cloud
 from pointtta_ros.io.meshes import WRITABLE_MESH_SUFFIXES, write_mesh
 from pointtta_ros.io.units import METRES_PER, organ_units

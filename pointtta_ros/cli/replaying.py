@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from pointtta_ros.evaluation.outputs import Job, Output, check_targets
-from pointtta_ros.evaluation.replay import Step, replay
-from pointtta_ros.evaluation.sources import open_source
+from pointtta_ros.cli.targets import check_targets
+from pointtta_ros.evaluation.recordings.outputs import Job, Output
+from pointtta_ros.evaluation.recordings.replay import Step, replay
+from pointtta_ros.evaluation.recordings.sources import open_source
 from pointtta_ros.io.units import METRES_PER
 
 NO_RESULT = 1

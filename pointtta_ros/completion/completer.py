@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from pointtta_ros.completion.inputs import checked_array, checked_points, checked_pose
+from pointtta_ros.arguments import checked_array, checked_pose
+from pointtta_ros.completion.inputs import checked_cloud
 from pointtta_ros.completion.model import ObjectModel
 from pointtta_ros.completion.objects import OUTPUT_POINTS, ObjectScan, Shape
 from pointtta_ros.completion.results import CompletedObject, SceneSummary
@@ -63,7 +64,7 @@ class Completer:
         up: ArrayLike | None = None,
     ) -> CompletedObject:
         """All of `points` are one object, with z up unless `up` or the box's quaternion says otherwise."""
-        cloud = checked_points(points)
+        cloud = checked_cloud(points)
         segment, T_scan_level = read_object(cloud, box, viewpoint, up)
         (shape,) = self.model.complete([scan_of(segment)])
         return self._result(cloud, T_scan_level, segment, shape, OUTPUT_POINTS)
@@ -78,7 +79,7 @@ class Completer:
         T_base_sensor: ArrayLike | None = None,
     ) -> list[CompletedObject]:
         """Every object of a scan, nearest first. Without `boxes` they are found; without `up`, so is that."""
-        cloud = checked_points(points)
+        cloud = checked_cloud(points)
         scene = read_scene(cloud, self._settings, boxes, viewpoint, up, T_base_sensor)
         shapes, network_s = self._run([scan_of(segment) for segment in scene.segments])
         counts = self._counts(scene, [segment.size_m for segment in scene.segments])
@@ -104,11 +105,9 @@ class Completer:
 
         `refresh` takes the place of the setting `refresh_objects` for this frame. A jump in time ends all tracks.
         """
-        settings, cloud = self._settings, checked_points(points)
-        stamp_s, T_world_scan = (
-            float(checked_array("stamp_s", stamp_s, ())),
-            checked_pose("T_world_sensor", T_world_sensor),
-        )
+        settings, cloud = self._settings, checked_cloud(points)
+        stamp_s = float(checked_array("stamp_s", stamp_s, ()))
+        T_world_scan = None if T_world_sensor is None else checked_pose("T_world_sensor", T_world_sensor)
         if refresh is not None:
             refresh = settings.specs()["refresh_objects"].checked("refresh", refresh)
         scene = read_scene(cloud, settings, boxes, viewpoint, up, T_base_sensor, T_world_scan)
@@ -150,7 +149,7 @@ class Completer:
 
     def warm_up(self) -> None:
         """Compiles and captures now what the first frames would otherwise wait for."""
-        from pointtta_ros.completion.scene.generated import street, table_top
+        from pointtta_ros.completion.simulation.scenes import street, table_top
 
         self.model.warm_up()
         kept = self._settings, self._tracker, self.summary

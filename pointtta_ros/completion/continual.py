@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from pointtta_ros.completion import inference
-from pointtta_ros.completion.network import Network
+from pointtta_ros.completion.networks.network import Network
 from pointtta_ros.completion.objects import ObjectScan
 from pointtta_ros.completion.packing import packed, unpacked
 from pointtta_ros.geometry.neighbours import chamfer_l1, distances

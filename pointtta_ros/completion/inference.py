@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from pointtta_ros.completion import evidence
-from pointtta_ros.completion.backbone import Prediction
-from pointtta_ros.completion.frames import Frames, Scans, Views, first_frames, viewed
-from pointtta_ros.completion.network import Network
+from pointtta_ros.completion.networks import evidence
+from pointtta_ros.completion.networks.backbone import Prediction
+from pointtta_ros.completion.networks.frames import Frames, Scans, Views, first_frames, viewed
+from pointtta_ros.completion.networks.network import Network
 from pointtta_ros.completion.objects import OUTPUT_POINTS
 from pointtta_ros.completion.pointmac import Chance, SelfSupervision, adapted_weights, encoder_with
 

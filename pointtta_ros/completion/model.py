@@ -1,6 +1,5 @@
 """Completes batches of objects: the network, its adaptation and the guard, behind numpy arrays."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,7 +12,7 @@ from torch import Tensor
 from pointtta_ros.completion import inference
 from pointtta_ros.completion.continual import ContinualLearner
 from pointtta_ros.completion.model_settings import ModelSettings
-from pointtta_ros.completion.network import Network
+from pointtta_ros.completion.networks.network import Network
 from pointtta_ros.completion.objects import ObjectScan, Shape
 from pointtta_ros.completion.packing import packed, unpacked
 from pointtta_ros.completion.pointmac import Chance
@@ -34,7 +33,7 @@ class ObjectModel:
         has_feedback = self._exact.feedback is not None
         self._by_gradients = settings.adaptation == "pointmac" or (settings.adaptation == "auto" and not has_feedback)
         self.configure(settings)
-        self._fast = self._exact if self._by_gradients else in_half_precision(copy.deepcopy(self._exact))
+        self._fast = self._exact if self._by_gradients else in_half_precision(self._exact.for_feedback())
         # Every object gets the same draw, so neither its place in a batch nor its mates can matter.
         drawn = Chance.drawn(1, torch.device("cpu"), torch.Generator().manual_seed(0))
         self._chance = Chance(*(each.to(self.device) for each in drawn))
@@ -116,4 +115,4 @@ class ObjectModel:
         self._exact.save(path)
 
     def _adopt(self) -> None:
-        self._fast.load_state_dict(self._exact.state_dict())  # in place, so captured graphs stay valid
+        self._fast.load_state_dict(self._exact.state_dict(), strict=False)  # in place, so captured graphs stay valid

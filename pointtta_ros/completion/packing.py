@@ -5,7 +5,7 @@ import math
 import numpy as np
 from torch import Tensor
 
-from pointtta_ros.completion.frames import Scans
+from pointtta_ros.completion.networks.frames import Scans
 from pointtta_ros.completion.objects import INPUT_POINTS, ObjectScan
 from pointtta_ros.geometry.measures import mean_of
 from pointtta_ros.geometry.ordering import order_along

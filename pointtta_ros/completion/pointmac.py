@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.func import functional_call
 
-from pointtta_ros.completion import evidence
-from pointtta_ros.completion.auxiliary import LOCAL_POINTS, TOKENS
-from pointtta_ros.completion.backbone import Encoding
-from pointtta_ros.completion.frames import Views
-from pointtta_ros.completion.network import Network
+from pointtta_ros.completion.networks import evidence
+from pointtta_ros.completion.networks.auxiliary import LOCAL_POINTS, TOKENS
+from pointtta_ros.completion.networks.backbone import Encoding
+from pointtta_ros.completion.networks.frames import Views
+from pointtta_ros.completion.networks.network import Network
 from pointtta_ros.completion.objects import INPUT_POINTS
 from pointtta_ros.geometry.farthest import farthest_points
 from pointtta_ros.geometry.neighbours import chamfer_l1, chamfer_l2, distances, lengths, take

@@ -1,8 +1,13 @@
-"""Figures that the completion benchmarks share."""
+"""Figures that several evaluations share."""
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 F_SCORE_DISTANCE = 0.01
+
+
+def distances(points: np.ndarray, surface: np.ndarray) -> np.ndarray:
+    return cKDTree(surface, balanced_tree=False, compact_nodes=False).query(points)[0]
 
 
 def gap_scores(to_truth: np.ndarray, to_found: np.ndarray) -> dict[str, float]:

@@ -1,21 +1,7 @@
-"""Spread-out points, and the planes of the patches around them."""
+"""The planes of the patches around some points."""
 
 import numpy as np
 from numba import njit
-
-
-@njit(cache=True, nogil=True, fastmath=True)
-def spread_rows(points: np.ndarray, count: int) -> np.ndarray:
-    """Farthest-point sampling from the first point."""
-    rows, gaps = np.zeros(min(count, len(points)), np.int64), np.full(len(points), 1e30, np.float32)
-    for n in range(1, len(rows)):
-        x, y, z = points[rows[n - 1], 0], points[rows[n - 1], 1], points[rows[n - 1], 2]
-        widest = -1.0
-        for i in range(len(points)):
-            gaps[i] = min(gaps[i], (points[i, 0] - x) ** 2 + (points[i, 1] - y) ** 2 + (points[i, 2] - z) ** 2)
-            if gaps[i] > widest:
-                widest, rows[n] = gaps[i], i
-    return rows
 
 
 def patch_planes(

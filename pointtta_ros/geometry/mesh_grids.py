@@ -121,7 +121,7 @@ def _count_crossings(triangles: np.ndarray, crossings: np.ndarray) -> None:
 def _packed_planes(triangles: np.ndarray, nearest: np.ndarray, inside: np.ndarray) -> np.ndarray:
     planes = np.empty(nearest.shape, np.int32)
     for i, j, k in np.ndindex(nearest.shape):
-        x, y, z = _from_triangle(triangles, nearest[i, j, k], i + 1.7e-5, j + 3.1e-5, k + 2.3e-5)
+        x, y, z = _from_triangle(triangles, int(nearest[i, j, k]), i + 1.7e-5, j + 3.1e-5, k + 2.3e-5)
         distance = (np.sqrt(x * x + y * y + z * z) + 1e-12) * (-1 if inside[i, j, k] else 1)
         steps = NORMAL_STEPS / distance
         normal = (round(x * steps) + 64) | (round(y * steps) + 64) << 7 | (round(z * steps) + 64) << 14

@@ -25,9 +25,9 @@ def ascending(keys: np.ndarray) -> np.ndarray:
         for digit in range(len(places)):
             places[digit], total = total, total + places[digit]
         for row in order:
-            digit = np.uint32(keys[row] >> shift & mask)
-            spare[places[digit]] = row
-            places[digit] += 1
+            bucket = np.uint32(keys[row] >> shift & mask)
+            spare[places[bucket]] = row
+            places[bucket] += 1
         order, spare, shift = spare, order, shift + bits
     return order
 
@@ -41,7 +41,7 @@ def order_along(points: np.ndarray, x: float, y: float, z: float) -> np.ndarray:
         along[i] = x * points[i, 0] + y * points[i, 1] + z * points[i, 2]
         least, most = min(least, along[i]), max(most, along[i])
     for i in range(len(points)):
-        keys[i] = max(np.int64((along[i] - least) * ((_RANKS - 1) / (most - least + 1e-30))), 0)
+        keys[i] = max(int((along[i] - least) * ((_RANKS - 1) / (most - least + 1e-30))), 0)
     return ascending(keys)
 
 
@@ -80,10 +80,10 @@ def shuffled_rows(points: np.ndarray, count: int) -> np.ndarray:
             if hashes[i] < limit:
                 drawn[low], keys[low] = i, np.int64(hashes[i] * (_RANKS / limit))
                 low += 1
-        rows, kept, last = np.empty(min(low, count), np.int64), 0, -1
+        rows, kept, last = np.empty(min(low, count), np.int64), 0, np.int64(-1)
         for at in ascending(keys[:low]):
             if keys[at] != last and kept < count:
-                rows[kept], kept, last = drawn[at], kept + 1, keys[at]
+                rows[kept], kept, last = drawn[at], kept + 1, np.int64(keys[at])
         if kept == count or share == 1:
             return rows[:kept]
         share = min(4 * share, 1.0)

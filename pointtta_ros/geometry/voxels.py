@@ -86,7 +86,7 @@ def _from_corner(keys: np.ndarray) -> np.ndarray:
 def _gather(points: np.ndarray, per_metre: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     flat, keys = points.reshape(-1), np.empty(len(points), np.int64)
     for i in range(len(points)):  # on its own, this loop compiles to SIMD
-        key = 0
+        key = np.int64(0)
         for axis in range(3):
             key = key << KEY_BITS | np.int32(min(max(flat[3 * i + axis] * per_metre + KEY_CENTRE, 0.0), KEY_MASK))
         keys[i] = key

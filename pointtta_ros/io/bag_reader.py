@@ -18,7 +18,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
-import zstandard
 
 from pointtta_ros.errors import InputError
 from pointtta_ros.io.files import cause, suffix_of
@@ -115,6 +114,8 @@ class Bag(contextlib.AbstractContextManager):
                     yield from part.records(present)
 
     def message(self, record: Record) -> Any:
+        import zstandard
+
         topic = self.topics[record.topic]
         try:
             store = _typestore(topic.msgtype, topic.definition)
@@ -153,6 +154,8 @@ def _open(file: Path, stack: contextlib.ExitStack) -> Part:
     if not file.stat().st_size:
         raise InputError("it is empty")
     if file.suffix.lower() == ".zstd":
+        import zstandard
+
         unpacked = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pointtta-"))) / file.stem
         with zstandard.open(file) as source, unpacked.open("wb") as target:
             shutil.copyfileobj(source, target)

@@ -28,6 +28,7 @@ __all__ = ["MESH_SUFFIXES", "Mesh", "read_mesh", "read_organ", "write_mesh"]
 VTK_SUFFIXES = (".vtk", ".vtp", ".vtu")
 MESH_SUFFIXES = (".stl", ".obj", ".ply", ".off", ".glb", ".gltf", *VTK_SUFFIXES, *MASK_SUFFIXES)
 WRITABLE_MESH_SUFFIXES = (".ply", ".stl", ".obj", ".off")
+OBJ_GEOMETRY = re.compile(r"(?i)(v[tn]?|f)\s|[-\d]")
 STL_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
 
 log = logging.getLogger(__name__)
@@ -55,6 +56,8 @@ def read_mesh(
             header = re.search(rb"(?i)space\s*=\s*(ras|lps)", head_of(file)[:4096])
             space = declared or (header[1].decode().lower() if header else undeclared_space)
         mesh = repaired(vertices * LPS_FROM_RAS if space == "ras" else vertices, faces)
+        if suffix == ".obj" and not mesh.closed and _ends_before_its_faces(file, len(vertices)):
+            raise InputError("it is cut short: it ends within a line, and many of its vertices have no face")
         if units == "auto":
             units = mesh_units_by_size(mesh.vertices)
         return replace(mesh, vertices=mesh.vertices * metres_per(units), units=units, space=space)
@@ -112,7 +115,13 @@ def _read_open3d(path: Path, suffix: str) -> tuple[np.ndarray, np.ndarray, str]:
 
 def _obj_geometry(line: str) -> str:
     """Assimp goes by a line's first letter, so a title could pass for a face."""
-    return line.lower() if re.match(r"(?i)(v[tn]?|f)\s|[-\d]", line) else ""
+    return line.lower() if OBJ_GEOMETRY.match(line) else ""
+
+
+def _ends_before_its_faces(path: Path, used_vertices: int) -> bool:
+    """OBJ has no counts and no last word, but lists its vertices before the faces that use them."""
+    text = path.read_bytes()
+    return not text[-1:].isspace() and used_vertices < 0.95 * len(re.findall(rb"(?im)^\s*v\s", text))
 
 
 def _is_text_stl(path: Path) -> bool:

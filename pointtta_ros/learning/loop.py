@@ -1,13 +1,11 @@
 """The training loop of both networks: a time budget, progress, curves, resuming, CUDA graphs and DDP."""
 
 import os
-import signal
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from threading import Event, current_thread, main_thread
 
 import torch
 import torch.distributed as distributed
@@ -16,6 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 from tqdm import tqdm
 
 from pointtta_ros.errors import InputError
+from pointtta_ros.interrupts import deferred_interrupts
 from pointtta_ros.learning.checkpoints import load_checkpoint, save_checkpoint
 from pointtta_ros.learning.curves import write_curves
 from pointtta_ros.learning.devices import choose_device
@@ -88,7 +87,8 @@ def fit(task: Task, settings: TrainingSettings, device: torch.device) -> History
     torch.manual_seed(hash((settings.seed, rank(), step)) % 2**63)
     done, stop = _share_done(settings, step, spent_s), False
     bar = tqdm(total=100, initial=int(100 * done), unit="%", disable=rank() > 0, mininterval=1)
-    with _process_group(device), _deferred_interrupt() as interrupted, bar:
+    # torchrun passes a signal on, so one Ctrl-C may arrive twice.
+    with _process_group(device), deferred_interrupts(second_is_immediate=False) as interrupted, bar:
         train, totals, counted, began = _stepper(task, optimiser, device), torch.zeros(()), 0, None
         while done < 1 and not stop:
             optimiser.set_rate(settings.rate * min(1, max((step + 1) / 200, done / 0.05), (1 - done) / 0.7))
@@ -181,15 +181,3 @@ def _process_group(device: torch.device) -> Iterator[None]:
         distributed.barrier()
     finally:
         distributed.destroy_process_group()
-
-
-@contextmanager
-def _deferred_interrupt() -> Iterator[Event]:
-    interrupted = Event()
-    caught = (signal.SIGINT, signal.SIGTERM) if current_thread() is main_thread() else ()
-    handlers = {number: signal.signal(number, lambda *_: interrupted.set()) for number in caught}
-    try:
-        yield interrupted
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)

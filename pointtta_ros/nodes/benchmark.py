@@ -32,12 +32,12 @@ class NodeTimes:
         return np.subtract(self.answer_s, self.call_s)
 
 
-def time_node(job: str, clouds: Sequence[np.ndarray], topic: str = "", **parameters: Any) -> NodeTimes:
+def time_node(job: str, clouds: Sequence[np.ndarray], untimed: int = 0, **parameters: Any) -> NodeTimes:
     """Sends the clouds as a 10 Hz stream would be stamped, each once the one before is done.
 
-    The answer is the message on `topic`; a cloud that is refused has none, and is left out.
+    The first `untimed` are left out, and so is a cloud that is refused, which has no answer.
     """
-    topic = topic or ANSWERS[job]
+    topic = ANSWERS[job]
     use_large_cloud_profile()  # as a driver should
     with Driver(job, parameters | {"report_every_frame": True}) as driver:
         driver.listen(topic, OUTPUTS[job][topic])
@@ -49,7 +49,7 @@ def time_node(job: str, clouds: Sequence[np.ndarray], topic: str = "", **paramet
             start_s = time.monotonic()
             driver.publishers["points"].publish(message)
             status = driver.wait_until_done(count)
-            if status["state"] in ("completing", "tracking"):
+            if count > untimed and status["state"] in ("completing", "tracking"):
                 heard = driver.wait_for_stamp(topic, stamp_ns(message.header))
                 times.answer_s.append(heard.steady_s - start_s)
                 times.call_s.append(float(status["process_ms"]) / 1e3)

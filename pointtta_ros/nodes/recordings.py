@@ -53,8 +53,8 @@ def read_recording(path: Path, topic: str = "") -> tuple[list[Shot], TfTree]:
 
 def generate_recording(job: str, folder: Path) -> tuple[list[Shot], TfTree]:
     """For registration it leaves organ.ply and tumour.ply in `folder`, and the TF has the frame true_organ."""
-    from pointtta_ros.completion.scene.generated import street
-    from pointtta_ros.evaluation.demo_data import write_scene_bag, write_theatre
+    from pointtta_ros.completion.simulation.scenes import street
+    from pointtta_ros.evaluation.recordings.demo_data import write_scene_bag, write_theatre
 
     if job == "completion":
         write_scene_bag(folder / "street", street(points=60_000, moving=0), frames=30)

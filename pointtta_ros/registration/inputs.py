@@ -1,4 +1,4 @@
-"""Checks of what callers hand to `Registrar`."""
+"""The mesh that a caller hands to `Registrar`."""
 
 import os
 from dataclasses import replace
@@ -28,28 +28,3 @@ def organ_mesh(source: Any, settings: RegistrationSettings) -> Mesh:
     units = mesh_units_by_size(mesh.vertices) if settings.mesh_units == "auto" else settings.mesh_units
     check_organ_size(mesh.extent_m * metres_per(units), units)
     return replace(mesh, vertices=mesh.vertices * metres_per(units), units=units)
-
-
-def checked_viewpoint(viewpoint: Any) -> np.ndarray | None:
-    return None if viewpoint is None else _numbers(viewpoint, (3,), "viewpoint must be three finite numbers, or None")
-
-
-def checked_pose(pose: Any, name: str, may_scale: bool = False) -> np.ndarray:
-    """A 4 x 4 pose, with the rounding taken out of its rotation."""
-    T = _numbers(pose, (4, 4), f"{name} must be a finite 4 x 4 matrix")
-    left, sizes, right = np.linalg.svd(T[:3, :3])
-    scale = sizes.mean() if may_scale else 1.0
-    if not (np.abs(sizes - scale).max() < 0.01 * scale and np.linalg.det(T[:3, :3]) > 0 and abs(T[3, :3]).max() < 1e-9):
-        raise InputError(f"{name} must be a rotation and a shift, with 0 0 0 1 as its last row")
-    T[:3, :3], T[3, 3] = scale * left @ right, 1.0
-    return T
-
-
-def _numbers(values: Any, shape: tuple[int, ...], complaint: str) -> np.ndarray:
-    try:
-        array = np.array(values, float)
-    except (TypeError, ValueError) as error:
-        raise InputError(complaint) from error
-    if array.shape != shape or not np.isfinite(array).all():
-        raise InputError(complaint)
-    return array

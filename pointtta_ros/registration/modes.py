@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from pointtta_ros.geometry.local_planes import spread_rows
+from pointtta_ros.geometry.farthest import spread_rows
 
 MODE_COUNT, CENTRE_COUNT = 128, 160
 BASIS_WIDTH = 32.0
@@ -47,7 +47,7 @@ def build_modes(interior: np.ndarray, surface: np.ndarray, prior: Mapping[str, f
     """From samples of the volume and of the surface, in random order. `prior` weighs the covariances by name."""
     interior, surface = interior[:2000].astype(float), surface[:600].astype(float)
     body = np.concatenate([interior, surface])
-    centres = body[spread_rows(body.astype(np.float32), CENTRE_COUNT)]
+    centres = body[spread_rows(body, CENTRE_COUNT)]
     raw = _basis(body, centres)
     sizes, directions = np.linalg.eigh(raw.T @ raw / len(body))
     whiten = (directions / np.sqrt(sizes.clip(1e-30)))[:, sizes > 1e-6]

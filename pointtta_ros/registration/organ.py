@@ -15,7 +15,8 @@ import numpy as np
 
 from pointtta_ros.errors import InputError
 from pointtta_ros.geometry.distance_field import DistanceField
-from pointtta_ros.geometry.local_planes import patch_planes, spread_rows
+from pointtta_ros.geometry.farthest import spread_rows
+from pointtta_ros.geometry.local_planes import patch_planes
 from pointtta_ros.geometry.measures import mean_moves
 from pointtta_ros.geometry.mesh_grids import MeshOnGrid
 from pointtta_ros.geometry.sampling import sample_surface

@@ -1,12 +1,12 @@
 """Registering a preoperative organ to live scans of its surface."""
 
-import math
 import os
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from pointtta_ros.arguments import checked_array, checked_pose, checked_viewpoint
 from pointtta_ros.errors import InputError
 from pointtta_ros.geometry.transforms import rigid, transformed
 from pointtta_ros.learning.devices import choose_device
@@ -14,7 +14,7 @@ from pointtta_ros.registration.blas import one_blas_thread
 from pointtta_ros.registration.contest import TRIAL
 from pointtta_ros.registration.elastic import Estimate, Stage, refined
 from pointtta_ros.registration.gate import LEAST_POINTS, Verdict, too_few, unusable
-from pointtta_ros.registration.inputs import checked_pose, checked_viewpoint, organ_mesh
+from pointtta_ros.registration.inputs import organ_mesh
 from pointtta_ros.registration.locator import FINAL, Locator
 from pointtta_ros.registration.modes import MODE_COUNT
 from pointtta_ros.registration.organ import Organ
@@ -80,12 +80,11 @@ class Registrar:
         T_world_scan: np.ndarray | None = None,
     ) -> Fit:
         """As `register`, from the last accepted pose; it searches again when lost. `T_world_scan` is odometry."""
-        if not isinstance(stamp_s, int | float | np.number) or not math.isfinite(stamp_s):
-            raise InputError(f"stamp_s must be a time in seconds, not {stamp_s!r}")
+        stamp_s = float(checked_array("stamp_s", stamp_s, ()))
         viewpoint, hints = checked_viewpoint(viewpoint), self._hints(initial_pose)
-        odometry = None if T_world_scan is None else checked_pose(T_world_scan, "T_world_scan")
+        odometry = None if T_world_scan is None else checked_pose("T_world_scan", T_world_scan)
         points = self._selected(points, labels)
-        motion = self._tracker.advance(float(stamp_s), odometry, self.settings.max_gap_s)
+        motion = self._tracker.advance(stamp_s, odometry, self.settings.max_gap_s)
         if reason := too_few(len(points)):
             self._tracker.lose()
             return self._unfitted(points, reason, hints)
@@ -98,7 +97,7 @@ class Registrar:
         """The organ bent to the scan, starting from any fit of it."""
         if not isinstance(fit, Fit):
             raise InputError(f"fit must be a Fit, not a {type(fit).__name__}; for a bare pose, give Fit(T_scan_model)")
-        T_scan_model = checked_pose(fit.T_scan_model, "fit.T_scan_model", may_scale=True)
+        T_scan_model = checked_pose("fit.T_scan_model", fit.T_scan_model, may_scale=True)
         points = self._selected(points, fit.labels)
         if len(points) < LEAST_POINTS:
             return Deformation(T_scan_model)
@@ -146,7 +145,7 @@ class Registrar:
         return selected(points, labels, self.settings.organ_label, self.settings.region)
 
     def _hints(self, pose: np.ndarray | None) -> list[np.ndarray]:
-        return [] if pose is None else [checked_pose(pose, "initial_pose", self.settings.scale == "unknown")]
+        return [] if pose is None else [checked_pose("initial_pose", pose, self.settings.scale == "unknown")]
 
     def _scan(self, points: np.ndarray, viewpoint: np.ndarray | None, scale: float | None) -> Scan:
         if self.settings.scale == "metric":

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
+from pointtta_ros.arguments import checked_points
 from pointtta_ros.errors import InputError
 from pointtta_ros.geometry.measures import distances_from, quantile, quantiles
 from pointtta_ros.geometry.nearby import moved
@@ -76,16 +77,7 @@ class Scan:
 
 def selected(points: np.ndarray, labels: np.ndarray | None, label: int, region: tuple[float, ...]) -> np.ndarray:
     """The real points that have the organ's label and lie in the region; a fair sample if there are very many."""
-    try:
-        points = np.asarray(points)
-        points = points if points.dtype in (np.float32, np.float64) else points.astype(float, casting="same_kind")
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"points must be an N x 3 array of numbers: {error}") from error
-    if points.size and (points.ndim != 2 or points.shape[1] != 3):
-        raise InputError(f"points must be N x 3, not {points.shape}")
-    if len(points) > MOST_GIVEN:
-        raise InputError(f"the scan has {len(points):,} points, and the limit is {MOST_GIVEN:,}")
-    points = points.reshape(-1, 3)
+    points = checked_points(points, MOST_GIVEN)
     if labels is not None:
         labels = np.asarray(labels)
         if labels.shape != (len(points),) or labels.dtype.kind not in "biuf":

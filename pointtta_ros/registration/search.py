@@ -5,7 +5,8 @@ import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from pointtta_ros.geometry.local_planes import patch_planes, spread_rows
+from pointtta_ros.geometry.farthest import spread_rows
+from pointtta_ros.geometry.local_planes import patch_planes
 from pointtta_ros.geometry.pose_descent import descend
 from pointtta_ros.geometry.transforms import rigid
 from pointtta_ros.learning.graphs import Graphed
@@ -118,7 +119,7 @@ def _seed_frames(scan: Scan, attempt: int) -> np.ndarray:
     good = crowded[np.argsort(flatness, kind="stable")[: max(1, 2 * len(crowded) // 3)]]
     good = good[np.argsort(np.linalg.norm(middles[good], axis=1), kind="stable")]
     count = SEEDS * (attempt + 1)
-    chosen = np.resize(good[spread_rows(middles[good].astype(np.float32), count)], count)[-SEEDS:]
+    chosen = np.resize(good[spread_rows(middles[good], count)], count)[-SEEDS:]
     middles, axes = middles[chosen], axes[chosen]
     if scan.viewpoint is None:
         middles, axes = np.concatenate([middles, middles]), np.concatenate([axes, axes * [-1, -1, 1]])

@@ -10,11 +10,12 @@ from scipy.spatial import cKDTree
 from scipy.stats import spearmanr
 
 from pointtta_ros import InputError
-from pointtta_ros.completion import continual, evidence, inference
-from pointtta_ros.completion.frames import Views, viewed
+from pointtta_ros.completion import continual, inference
 from pointtta_ros.completion.model import ObjectModel
 from pointtta_ros.completion.model_settings import ModelSettings
-from pointtta_ros.completion.network import PAPER_TERMS, Network, NetworkConfig, heads_path
+from pointtta_ros.completion.networks import evidence
+from pointtta_ros.completion.networks.frames import Views, viewed
+from pointtta_ros.completion.networks.network import PAPER_TERMS, Network, NetworkConfig, heads_path
 from pointtta_ros.completion.packing import packed, unpacked
 from pointtta_ros.completion.pointmac import Chance, SelfSupervision, adapted_weights, encoder_with
 

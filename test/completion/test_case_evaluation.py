@@ -5,7 +5,7 @@ from helpers.object_scans import object_scan
 from pointtta_ros import InputError
 from pointtta_ros.completion.simulation.shapes import procedural_shape
 from pointtta_ros.completion.training import task
-from pointtta_ros.evaluation import ablation, completion_cases, continual_gain
+from pointtta_ros.evaluation.protocols import ablation, completion_cases, continual_gain
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ from helpers.bags import on, write_bag
 from helpers.messages import changed, cloud, detections, tf
 
 from pointtta_ros.errors import InputError
-from pointtta_ros.evaluation.replay import replay
-from pointtta_ros.evaluation.replay_settings import CompletionReplaySettings
-from pointtta_ros.evaluation.sources import open_source
+from pointtta_ros.evaluation.recordings.replay import replay
+from pointtta_ros.evaluation.recordings.settings import CompletionReplaySettings
+from pointtta_ros.evaluation.recordings.sources import open_source
 from pointtta_ros.geometry.transforms import rigid
 from pointtta_ros.io.clouds import write_cloud
 from pointtta_ros.streams.recent import Recent

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from helpers.surfaces import ellipsoid
 
-from pointtta_ros.evaluation.report import render_report
-from pointtta_ros.evaluation.tables import Table
-from pointtta_ros.evaluation.views import Layer, View, box_layer
+from pointtta_ros.evaluation.results.report import render_report
+from pointtta_ros.evaluation.results.tables import Table
+from pointtta_ros.evaluation.results.views import Layer, View, box_layer
 
 NAME = '</script><img id="planted" src="x">'
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from pointtta_ros.evaluation.self_checks import Jitter, in_free_space
-from pointtta_ros.evaluation.tables import Table
-from pointtta_ros.evaluation.thresholds import Requirement
+from pointtta_ros.evaluation.recordings.self_checks import Jitter, in_free_space
+from pointtta_ros.evaluation.results.tables import Table
+from pointtta_ros.evaluation.results.thresholds import Requirement
 from pointtta_ros.geometry.transforms import rigid
 
 

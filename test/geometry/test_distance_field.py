@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from helpers.surfaces import ellipsoid
 
-from pointtta_ros.geometry.local_planes import patch_planes, spread_rows
+from pointtta_ros.geometry.farthest import spread_rows
+from pointtta_ros.geometry.local_planes import patch_planes
 from pointtta_ros.geometry.mesh_grids import MeshOnGrid
 
 BALL = ellipsoid((30.0, 30.0, 30.0), (50.0, 50.0, 50.0), 3000)

@@ -16,7 +16,7 @@ T_LIDAR_OPTICAL = rigid(np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]]))
 @functools.cache
 def street_frame(index=0):
     """Two parked cars."""
-    from pointtta_ros.completion.scene.generated import street
+    from pointtta_ros.completion.simulation.scenes import street
 
     scene = street(objects=2, points=30_000, moving=0)
     scene.background = scene.background[:2]
@@ -44,8 +44,8 @@ class Theatre(NamedTuple):
 
 def make_theatre(folder):
     """An organ, a tumour and a landmark as files in millimetres, and one rigid view of them."""
-    from pointtta_ros.registration.sequences import laparoscope_sequence
     from pointtta_ros.registration.simulation import Specimen, procedural_organ
+    from pointtta_ros.registration.simulation.sequences import laparoscope_sequence
 
     rng, (vertices, faces) = np.random.default_rng(0), procedural_organ(0)
     organ = Specimen.from_mesh(vertices, faces, rng)

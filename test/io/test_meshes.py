@@ -217,3 +217,14 @@ def test_a_ct_image_and_a_huge_volume_are_refused(tmp_path):
     image.header.set_data_shape((4000, 4000, 4000))
     with pytest.raises(InputError, match="voxels, and the limit"):
         read_organ(saved(tmp_path / "huge.nii", image.header.binaryblock + bytes(100)))
+
+
+def test_an_obj_file_cut_short_is_refused(tmp_path):
+    vertices, faces = ellipsoid()
+    write_mesh(path := tmp_path / "organ.obj", vertices, faces[np.argsort(vertices[faces[:, 0], 0])])
+    text = path.read_text()
+    path.write_text(text.rstrip())
+    assert read_mesh(path).closed
+    path.write_text(text[: text.index("\n", int(0.85 * len(text)))])
+    with pytest.raises(InputError, match="cut short"):
+        read_mesh(path)

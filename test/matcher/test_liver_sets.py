@@ -9,9 +9,9 @@ from helpers.matchers import case, specimen
 from PIL import Image
 
 from pointtta_ros.errors import InputError
-from pointtta_ros.evaluation import liver_sets, registration_cases
-from pointtta_ros.evaluation.liver_sets import LiverSetSettings, picture_errors, pose_errors
-from pointtta_ros.evaluation.registration_cases import AdaptationCaseSettings, RegistrationCaseSettings
+from pointtta_ros.evaluation.protocols import liver_sets, registration_cases
+from pointtta_ros.evaluation.protocols.liver_sets import LiverSetSettings, picture_errors, pose_errors
+from pointtta_ros.evaluation.protocols.registration_cases import AdaptationCaseSettings, RegistrationCaseSettings
 from pointtta_ros.geometry.transforms import inverse, rigid, transformed, yaw_rotation
 from pointtta_ros.io.clouds import write_cloud
 from pointtta_ros.io.liver_sets import RealPair, read_p2ilreg_synthetic, read_p2p

@@ -102,7 +102,7 @@ def test_a_small_organ_in_millimetres():
         ({"points": np.zeros((9, 4))}, "N x 3"),
         ({"points": [["a", "b", "c"]]}, "numbers"),
         ({"viewpoint": (0, np.nan, 0)}, "viewpoint"),
-        ({"initial_pose": np.eye(3)}, "4 x 4"),
+        ({"initial_pose": np.eye(3)}, "initial_pose must have shape"),
         ({"initial_pose": np.diag([1, 1, -1, 1])}, "rotation"),
         ({"labels": [1, 2]}, "labels"),
     ],

@@ -6,10 +6,10 @@ import pytest
 from helpers.organ_scans import case, error_mm, registrar, specimen
 
 from pointtta_ros import InputError
-from pointtta_ros.evaluation.tracking_runs import SWEEP_HALF_VIEW, followed
-from pointtta_ros.registration import sequences
+from pointtta_ros.evaluation.protocols.tracking_runs import SWEEP_HALF_VIEW, followed
 from pointtta_ros.registration.locator import Locator
-from pointtta_ros.registration.sequences import laparoscope_sequence
+from pointtta_ros.registration.simulation import sequences
+from pointtta_ros.registration.simulation.sequences import laparoscope_sequence
 
 
 @cache

@@ -1,7 +1,7 @@
 import pytest
 
 from pointtta_ros import Completer
-from pointtta_ros.completion.scene.generated import street, table_top
+from pointtta_ros.completion.simulation.scenes import street, table_top
 
 
 @pytest.fixture(scope="session")

@@ -9,12 +9,12 @@ import torch
 
 from pointtta_ros import Completer, InputError
 from pointtta_ros.cli.main import main
-from pointtta_ros.completion.crapcn import CraPcn
-from pointtta_ros.completion.network import PAPER_TERMS, Network, NetworkConfig
-from pointtta_ros.completion.public_sets import read_set, scored_partials, training_draws
+from pointtta_ros.completion.networks.crapcn import CraPcn
+from pointtta_ros.completion.networks.network import PAPER_TERMS, Network, NetworkConfig
 from pointtta_ros.completion.training import task
-from pointtta_ros.evaluation import completion_sets
-from pointtta_ros.evaluation.completion_sets import KittiSetSettings, SetSettings, scores
+from pointtta_ros.completion.training.public_sets import read_set, scored_partials, training_draws
+from pointtta_ros.evaluation.protocols import completion_sets
+from pointtta_ros.evaluation.protocols.completion_sets import KittiSetSettings, SetSettings, scores
 from pointtta_ros.geometry.sampling import unit
 from pointtta_ros.geometry.transforms import yaw_rotation
 from pointtta_ros.io.clouds import write_cloud

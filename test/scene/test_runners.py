@@ -6,10 +6,10 @@ import pytest
 
 from pointtta_ros.cli.main import main
 from pointtta_ros.completion.simulation.shapes import procedural_shape
-from pointtta_ros.evaluation import kitti_cars
 from pointtta_ros.evaluation.benchmarks.settings import BenchSettings
 from pointtta_ros.evaluation.benchmarks.timing import Case, Timed, run_cases
-from pointtta_ros.evaluation.drive_by import DriveBySettings, drive_past
+from pointtta_ros.evaluation.protocols import kitti_cars
+from pointtta_ros.evaluation.protocols.drive_by import DriveBySettings, drive_past
 
 
 def test_a_drive_by_scores_every_case():

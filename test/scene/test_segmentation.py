@@ -5,9 +5,9 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from pointtta_ros import InputError
-from pointtta_ros.completion.scene.generated import BACKGROUND, street
 from pointtta_ros.completion.scene.reading import read_scene
 from pointtta_ros.completion.settings import SceneSettings
+from pointtta_ros.completion.simulation.scenes import BACKGROUND, street
 from pointtta_ros.geometry.transforms import rigid, transformed, yaw_rotation
 
 SCANS = Path(__file__).parents[3] / "shared/data/scans"

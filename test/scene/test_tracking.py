@@ -4,7 +4,7 @@ from scipy.spatial import cKDTree
 
 from pointtta_ros import InputError
 from pointtta_ros.completion.scene.fusion import Memory, View
-from pointtta_ros.completion.scene.generated import street
+from pointtta_ros.completion.simulation.scenes import street
 
 
 def by_truth(objects, frame):

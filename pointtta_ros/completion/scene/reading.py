@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pointtta_ros.completion.inputs import checked_array, checked_box, checked_boxes, checked_direction, checked_pose
+from pointtta_ros.arguments import checked_pose, checked_viewpoint
+from pointtta_ros.completion.inputs import checked_box, checked_boxes, checked_direction
 from pointtta_ros.completion.results import SceneSummary
 from pointtta_ros.completion.scene.levelling import LevelScan, centred_points, level_rotation, level_scan, turned
 from pointtta_ros.completion.scene.locating import bearing_up, misplaced_sensor
@@ -51,7 +52,7 @@ def read_object(
     """All the points as one segment, and T_scan_level."""
     given = None if box is None else checked_box(box)
     up = checked_direction("up", up) if up is not None else Z if given is None else given.T_scan_box[:3, 2]
-    centred, rows, origin, sensor_known = centred_points(points, _checked_viewpoint(viewpoint))
+    centred, rows, origin, sensor_known = centred_points(points, checked_viewpoint(viewpoint))
     T_scan_level = rigid(level_rotation(up), origin)
     bounds = None if given is None else level_box(given, T_scan_level)
     whole = whole_segment(turned(centred, T_scan_level[:3, :3]), rows, sensor_known, bounds)
@@ -71,13 +72,14 @@ def read_scene(
     T_base_sensor: ArrayLike | None = None,
     T_world_scan: np.ndarray | None = None,
 ) -> Scene:
-    given, T_base_scan = checked_boxes(boxes), checked_pose("T_base_sensor", T_base_sensor)
+    given = checked_boxes(boxes)
+    T_base_scan = None if T_base_sensor is None else checked_pose("T_base_sensor", T_base_sensor)
     if up is None and T_base_scan is not None:
         up = T_base_scan[2, :3]
     if up is None and given:
         up = np.median([box.T_scan_box[:3, 2] for box in given], axis=0)
     known_up = None if up is None else checked_direction("up", up)
-    origin = _checked_viewpoint(viewpoint)
+    origin = checked_viewpoint(viewpoint)
     scan = level_scan(points, settings, origin, T_base_scan)
     if not len(scan.points):
         return Scene(scan, [], Counter(), supported=False, whole=False)
@@ -107,7 +109,3 @@ def read_scene(
         return scene
     # A plane that carries nothing is an object's side, and says nothing of up.
     return first if np.array_equal(up, usual) else cut(scan, usual)
-
-
-def _checked_viewpoint(viewpoint: ArrayLike | None) -> np.ndarray | None:
-    return None if viewpoint is None else checked_array("viewpoint", viewpoint, (3,))

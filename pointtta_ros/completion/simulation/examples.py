@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pointtta_ros.completion.frames import Scans, yawed
-from pointtta_ros.completion.losses import Truth
+from pointtta_ros.completion.networks.frames import Scans, yawed
 from pointtta_ros.completion.objects import INPUT_POINTS, OUTPUT_POINTS
 from pointtta_ros.completion.simulation.library import MAX_FACES, Entry
 from pointtta_ros.completion.simulation.scanner import Dice, Sensors, placed, scanned
+from pointtta_ros.completion.training.losses import Truth
 from pointtta_ros.geometry.neighbours import take
 
 FUSED_EVERY, EXTRA_VIEWS = 10, 3

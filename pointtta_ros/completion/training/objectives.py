@@ -4,13 +4,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pointtta_ros.completion.backbone import Encoding, Prediction
-from pointtta_ros.completion.feedback import Pose
-from pointtta_ros.completion.frames import Frames, Scans, viewed
 from pointtta_ros.completion.inference import framed
-from pointtta_ros.completion.losses import Truth, coarse_loss, dense_losses
-from pointtta_ros.completion.network import PAPER_TERMS, Network
+from pointtta_ros.completion.networks.backbone import Encoding, Prediction
+from pointtta_ros.completion.networks.feedback import Pose
+from pointtta_ros.completion.networks.frames import Frames, Scans, viewed
+from pointtta_ros.completion.networks.network import PAPER_TERMS, Network
 from pointtta_ros.completion.pointmac import SQUARED_SCALE, Chance, SelfSupervision, adapted_weights, encoder_with
+from pointtta_ros.completion.training.losses import Truth, coarse_loss, dense_losses
 
 Figures = dict[str, Tensor]
 

@@ -6,13 +6,13 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from pointtta_ros.completion.frames import Scans
-from pointtta_ros.completion.losses import Truth
+from pointtta_ros.completion.networks.frames import Scans
 from pointtta_ros.completion.objects import benchmark_scan
 from pointtta_ros.completion.packing import packed, unpacked
-from pointtta_ros.completion.public_sets import Draw, training_draws
 from pointtta_ros.completion.simulation.examples import Examples
 from pointtta_ros.completion.simulation.library import MAX_FACES, Entry, given_entries, procedural_entries
+from pointtta_ros.completion.training.losses import Truth
+from pointtta_ros.completion.training.public_sets import Draw, training_draws
 from pointtta_ros.completion.training.settings import CompletionTrainingSettings
 from pointtta_ros.errors import InputError
 from pointtta_ros.io.mesh_folders import NamedMesh, read_meshes

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from pointtta_ros.completion import inference
-from pointtta_ros.completion.frames import Scans
-from pointtta_ros.completion.losses import Truth
-from pointtta_ros.completion.network import PAPER_TERMS, SENSOR_TERMS, Network, NetworkConfig
+from pointtta_ros.completion.networks.frames import Scans
+from pointtta_ros.completion.networks.network import PAPER_TERMS, SENSOR_TERMS, Network, NetworkConfig
 from pointtta_ros.completion.pointmac import Chance
-from pointtta_ros.completion.public_sets import CRAPCN_FACTORS
 from pointtta_ros.completion.training import objectives
+from pointtta_ros.completion.training.losses import Truth
+from pointtta_ros.completion.training.public_sets import CRAPCN_FACTORS
 from pointtta_ros.completion.training.settings import CompletionTrainingSettings
 from pointtta_ros.completion.training.sources import Source, sources
 from pointtta_ros.errors import InputError

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pointtta_ros.completion.scene.generated import street, table_top
+from pointtta_ros.completion.simulation.scenes import street, table_top
 from pointtta_ros.errors import InputError
 from pointtta_ros.evaluation.benchmarks.completion import STREET_POINTS
 from pointtta_ros.evaluation.benchmarks.settings import BenchSettings
@@ -23,19 +23,19 @@ def cases(settings: BenchSettings) -> Iterator[Case]:
         folder = Path(name)
         flags = ["--device", settings.device, "--overwrite"]
 
-        def complete_file() -> Call:
-            np.save(folder / "table.npy", table_top(objects=3).frame(0).points)
+        def complete_file(points: int) -> Call:
+            np.save(folder / "table.npy", table_top(objects=3, points=points).frame(0).points)
             return _command("complete", folder / "table.npy", "-o", folder / "table_out.npy", *flags)
 
         def complete_bag(frames: int) -> Call:
-            from pointtta_ros.evaluation.demo_data import write_scene_bag
+            from pointtta_ros.evaluation.recordings.demo_data import write_scene_bag
 
             write_scene_bag(bag := folder / f"street{frames}", street(points=STREET_POINTS, speed_m_s=3.0), frames)
             return _command("complete", bag, "-o", folder / "out.mcap", "--refresh-objects", "0.25", *flags)
 
         @cache
         def theatre(frames: int) -> Path:
-            from pointtta_ros.evaluation.demo_data import write_theatre
+            from pointtta_ros.evaluation.recordings.demo_data import write_theatre
 
             (place := folder / f"theatre{frames}").mkdir()
             write_theatre(place, frames)
@@ -47,7 +47,8 @@ def cases(settings: BenchSettings) -> Iterator[Case]:
 
         case = partial(Case, interface="command")
         yield case("pointtta --help", "", partial(_command, "--help"))
-        yield case("pointtta complete", "table of 3, one file", complete_file)
+        for points in (20_000, 2_000_000):
+            yield case("pointtta complete", f"table of 3, a file of {points:,} points", partial(complete_file, points))
         for frames in _BAG_FRAMES:
             yield case("pointtta complete", f"street, bag of {frames} frames", partial(complete_bag, frames))
         for frames in _BAG_FRAMES:

@@ -1,5 +1,6 @@
 """Completion through Python, beside CRA-PCN and Open3D's segmentation."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 
@@ -8,14 +9,14 @@ import torch
 
 from pointtta_ros.completion import inference
 from pointtta_ros.completion.completer import Completer
-from pointtta_ros.completion.frames import viewed
-from pointtta_ros.completion.network import PAPER_TERMS, Network, NetworkConfig
+from pointtta_ros.completion.networks.frames import viewed
+from pointtta_ros.completion.networks.network import PAPER_TERMS, Network, NetworkConfig
 from pointtta_ros.completion.objects import INPUT_POINTS, ObjectScan
 from pointtta_ros.completion.packing import packed, unpacked
 from pointtta_ros.completion.pointmac import Chance, Encode, SelfSupervision, adapted_weights, encoder_with
-from pointtta_ros.completion.scene.generated import PERIOD_S, SceneFrame, street, table_top
 from pointtta_ros.completion.scene.reading import read_scene
 from pointtta_ros.completion.settings import CompletionSettings
+from pointtta_ros.completion.simulation.scenes import PERIOD_S, SceneFrame, street, table_top
 from pointtta_ros.evaluation.benchmarks.settings import BenchSettings
 from pointtta_ros.evaluation.benchmarks.timing import Call, Case
 from pointtta_ros.learning.devices import choose_device
@@ -24,6 +25,7 @@ from pointtta_ros.learning.precision import mixed_precision
 
 STREET_POINTS, STREET_VEHICLES = 120_000, 20
 _STREAM_FRAMES = 12
+_OPEN3D_SIZES_M = {"street": (0.15, 0.2, 0.5), "table": (0.01, 0.01, 0.02)}  # of voxels, the plane and DBSCAN
 _TABLES = {1: 76_800, 20: 307_200, 200: 1_000_000}  # objects: points
 
 
@@ -60,6 +62,13 @@ def cases(settings: BenchSettings) -> Iterator[Case]:
         there_and_back = frames + frames[-2:0:-1]
         return lambda run: track(there_and_back[run % len(there_and_back)].points, run * PERIOD_S, refresh=refresh)
 
+    def changing() -> Call:
+        """Every frame is another street, so all its objects are new."""
+        track, rng = with_settings().track, np.random.default_rng(0)
+        counts = zip(rng.integers(8, 25, _STREAM_FRAMES), rng.integers(60_000, 140_000, _STREAM_FRAMES), strict=True)
+        frames = [street(seed, *sizes).frame(0).points for seed, sizes in enumerate(counts)]
+        return lambda run: track(frames[run % len(frames)], -run)
+
     usual = f"{INPUT_POINTS:,} points"
     for name, steps in (("plain", 0), ("adapted", 3)):
         peer = f"CRA-PCN, K={steps}", partial(_crapcn, device, 1, steps)
@@ -74,10 +83,12 @@ def cases(settings: BenchSettings) -> Iterator[Case]:
     yield Case("scene, adapted", road, partial(scene, partial(_street, STREET_POINTS)), headline=on_gpu)
     yield Case("track, all that changed refreshed", road, partial(stream, None), headline=on_gpu)
     yield Case("track, all carried along", road, partial(stream, 0.0), headline=True)
-    for points in (1_000, 12_000, STREET_POINTS, 2_000_000):
-        own, peer_call = partial(_segmentation, points), partial(_open3d_segmentation, points)
+    if on_gpu:
+        yield Case("track, counts changing", "streets of 8-24 vehicles, 60,000-140,000 points", changing, headline=True)
+    for kind, points in itertools.product(_OPEN3D_SIZES_M, (1_000, 12_000, STREET_POINTS, 2_000_000)):
+        own, peer_call = partial(_segmentation, kind, points), partial(_open3d_segmentation, kind, points)
         yield Case(
-            "segmentation", f"street, {points:,} points", own, "Open3D", peer_call, headline=points == STREET_POINTS
+            "segmentation", f"{kind}, {points:,} points", own, "Open3D", peer_call, headline=points == STREET_POINTS
         )
     for points in (1_000, 200_000, 2_000_000):
         yield Case("one object, adapted", f"{points:,} points", partial(one_object, points))
@@ -99,21 +110,24 @@ def _car(count: int) -> ObjectScan:
     return ObjectScan(points.astype(np.float32), np.zeros(3), frame.boxes[best])
 
 
-def _segmentation(count: int) -> Call:
-    points, settings = _street(count).points, CompletionSettings()
+def _scan(kind: str, count: int) -> np.ndarray:
+    return (_street(count) if kind == "street" else table_top(points=count).frame(0)).points
+
+
+def _segmentation(kind: str, count: int) -> Call:
+    points, settings = _scan(kind, count), CompletionSettings()
     return lambda _: read_scene(points, settings)
 
 
-def _open3d_segmentation(count: int) -> Call:
-    """Voxels, one plane and DBSCAN, with the sizes that tutorials use for a street."""
+def _open3d_segmentation(kind: str, count: int) -> Call:
     import open3d
 
-    points = _street(count).points.astype(np.float64)
+    points, (voxel_m, plane_m, gap_m) = _scan(kind, count).astype(np.float64), _OPEN3D_SIZES_M[kind]
 
     def call(_: int) -> object:
-        cloud = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points)).voxel_down_sample(0.15)
-        ground = cloud.segment_plane(0.2, 3, 100)[1]
-        return cloud.select_by_index(ground, invert=True).cluster_dbscan(0.5, 10)
+        cloud = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points)).voxel_down_sample(voxel_m)
+        ground = cloud.segment_plane(plane_m, 3, 100)[1]
+        return cloud.select_by_index(ground, invert=True).cluster_dbscan(gap_m, 10)
 
     return call
 

@@ -3,16 +3,18 @@
 import tempfile
 from collections.abc import Iterator
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pointtta_ros.evaluation.benchmarks.settings import BenchSettings
 from pointtta_ros.evaluation.benchmarks.timing import Call, Case
+from pointtta_ros.io.meshes import write_mesh
 from pointtta_ros.registration.learned_settings import ADAPTATIONS
 from pointtta_ros.registration.registrar import Registrar
-from pointtta_ros.registration.sequences import SequenceFrame, laparoscope_sequence
 from pointtta_ros.registration.simulation import Specimen, procedural_organ, simulate_case
+from pointtta_ros.registration.simulation.sequences import SequenceFrame, laparoscope_sequence
 
 _SEED, _USUAL_FACES = 7, 20_000
 _SCANS, _FRAMES, _FRAME_S = 12, 30, 0.04
@@ -36,21 +38,24 @@ def _cases(common: dict[str, Any]) -> Iterator[Case]:
         registrar, scans = warm(**settings) if settings else usual(), _scans(kind, points)
         return lambda run: registrar.register(*scans[run % len(scans)])
 
-    def track() -> Call:
-        registrar, frames = usual(), sequence()
+    def track(*counts: int) -> Call:
+        registrar, clouds = usual(), laparoscope_clouds(*counts)
         registrar.reset()
-        return lambda run: registrar.track(frames[run % len(frames)].points, run * _FRAME_S)
+        return lambda run: registrar.track(clouds[run % len(clouds)], run * _FRAME_S)
 
-    def deform() -> Call:
+    def deform(*counts: int) -> Call:
         registrar = usual()
         registrar.reset()
-        fits = [(frame.points, registrar.track(frame.points, frame.stamp_s)) for frame in sequence()[:_FRAMES]]
-        # Copies, so that nothing kept from tracking the very same array can stand in for the work.
-        return lambda run: registrar.deform(fits[run % len(fits)][0].copy(), fits[run % len(fits)][1])
+        fits = [(cloud, registrar.track(cloud, i * _FRAME_S)) for i, cloud in enumerate(laparoscope_clouds(*counts))]
+        return lambda run: registrar.deform(*fits[1 + run % (len(fits) - 1)])
 
     def prepare(faces: int, cached: bool) -> Call:
         mesh = organ_mesh(faces)
         return lambda _: Registrar(mesh, **common | ({} if cached else {"cache_dir": "none"}))
+
+    def prepare_file(faces: int, suffix: str) -> Call:
+        write_mesh(path := Path(common["cache_dir"], f"organ.{suffix}"), *organ_mesh(faces))
+        return lambda _: Registrar(path, **common | {"cache_dir": "none"})
 
     for kind in ("crop", "view", "theatre"):
         yield Case("register", kind, partial(register, kind), _FULL, partial(_open3d_register, kind), headline=True)
@@ -65,8 +70,15 @@ def _cases(common: dict[str, Any]) -> Iterator[Case]:
     for points in (1_000, 200_000, 2_000_000):
         peer = partial(_open3d_register, "view", points)
         yield Case("register", f"view, {points:,} points", partial(register, "view", points), _FULL, peer)
+    for points in (1_000, 300_000):
+        size, peer = f"laparoscope, {points:,} points", partial(_open3d_track, points)
+        yield Case("track", size, partial(track, points), "ICP (Open3D)", peer)
+        yield Case("deform", size, partial(deform, points))
+    yield Case("track, counts changing", "laparoscope, 1,000-10,000 points", partial(track, 1_000, 10_000))
     for faces in (2_000, 100_000, 1_000_000):
         yield Case("prepare a new mesh", f"{faces:,} faces", partial(prepare, faces, False))
+    for suffix in ("stl", "obj"):
+        yield Case("prepare a new mesh", f"1,000,000 faces, .{suffix} file", partial(prepare_file, 1_000_000, suffix))
 
 
 def organ_mesh(faces: int = _USUAL_FACES) -> tuple[np.ndarray, np.ndarray]:
@@ -85,25 +97,37 @@ def sequence() -> list[SequenceFrame]:
     return frames + frames[-2:0:-1]
 
 
+def laparoscope_clouds(*counts: int) -> list[np.ndarray]:
+    """The sequence's clouds. Given one count, or a least and a most, their points are drawn anew."""
+    rng, clouds = np.random.default_rng(_SEED), [frame.points for frame in sequence()]
+    return [_redrawn(each, int(rng.integers(counts[0], counts[-1] + 1)), rng) for each in clouds] if counts else clouds
+
+
+def _redrawn(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """As a sensor gives them: float32, and with neighbours in the image near each other."""
+    rows = np.sort(np.resize(rng.permutation(len(points)), count))
+    return (points[rows] + rng.normal(0, 3e-4, (count, 3))).astype(np.float32)
+
+
 def _scans(kind: str, points: int) -> list[tuple[np.ndarray, Any]]:
     """Points and viewpoints. With a count of `points`, fewer scans are drawn anew to it."""
     rng = np.random.default_rng(_SEED)
     simulated = [simulate_case(_specimen(), kind, rng) for _ in range(3 if points else _SCANS)]
     if not points:
         return [(case.points, case.viewpoint) for case in simulated]
-    return [(rng.choice(case.points, points) + rng.normal(0, 3e-4, (points, 3)), case.viewpoint) for case in simulated]
+    return [(_redrawn(case.points, points, rng), case.viewpoint) for case in simulated]
 
 
 def _open3d_register(kind: str, points: int = 0) -> Call:
-    from pointtta_ros.evaluation.open3d_baseline import Open3dRegistrar
+    from pointtta_ros.evaluation.benchmarks.open3d_baseline import Open3dRegistrar
 
     peer, scans = Open3dRegistrar(*organ_mesh()), _scans(kind, points)
     return lambda run: peer.register(*scans[run % len(scans)])
 
 
-def _open3d_track() -> Call:
+def _open3d_track(*counts: int) -> Call:
     """From the true pose of the frame before."""
-    from pointtta_ros.evaluation.open3d_baseline import Open3dRegistrar
+    from pointtta_ros.evaluation.benchmarks.open3d_baseline import Open3dRegistrar
 
-    peer, frames = Open3dRegistrar(*organ_mesh()), sequence()
-    return lambda run: peer.refine(frames[run % len(frames)].points, frames[run % len(frames) - 1].T_scan_model)
+    peer, frames, clouds = Open3dRegistrar(*organ_mesh()), sequence(), laparoscope_clouds(*counts)
+    return lambda run: peer.refine(clouds[run % len(clouds)], frames[run % len(frames) - 1].T_scan_model)

@@ -67,7 +67,11 @@ def run_cases(cases: Iterable[Case], settings: BenchSettings) -> list[Row]:
     rows, peers = [], []
     for case in (each for each in cases if each.is_chosen(settings)):
         row: Row = {"feature": case.feature, "interface": case.interface, "input": case.input}
-        seconds, memory = _measured(case.prepare, settings.seconds, case.interface != "Python")
+        try:
+            seconds, memory = _measured(case.prepare, settings.seconds, case.interface != "Python")
+        except ImportError as error:
+            log.info("%s, %s is not timed: %s", case.feature, case.input, error)
+            continue
         p50_ms, p99_ms = 1e3 * np.percentile(seconds, (50, 99)) if seconds else (np.nan, np.nan)
         rows.append(row | {"p50_ms": p50_ms, "p99_ms": p99_ms, "runs": len(seconds)} | memory)
         log.info("%s, %s: %.2f ms", case.feature, case.input, p50_ms)
@@ -120,7 +124,7 @@ def _peak_memory(in_child: bool) -> Iterator[Row]:
             with contextlib.suppress(psutil.Error):
                 sizes = [each.memory_info().rss for each in (me.children() if in_child else [me])]
                 memory["memory_mb"] = max(memory["memory_mb"], max(sizes, default=0) / 2**20)
-            if done.wait(0.05 if in_child else 0.002):
+            if done.wait(0.01 if in_child else 0.002):
                 return
 
     if _uses_gpu():

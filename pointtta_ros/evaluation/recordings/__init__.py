@@ -1,0 +1,1 @@
+"""Replaying a user's bags and files, and scoring them."""

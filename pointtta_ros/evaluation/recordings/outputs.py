@@ -1,0 +1,145 @@
+"""Writing a replay's frames in the format that each output's name says."""
+
+import contextlib
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pointtta_ros.errors import InputError
+from pointtta_ros.evaluation.recordings.replay import Step
+from pointtta_ros.evaluation.recordings.sources import BagSource, Source
+from pointtta_ros.evaluation.results.files import CsvWriter, JsonWriter
+from pointtta_ros.evaluation.results.views import View
+from pointtta_ros.io.bag_reader import BAG_SUFFIXES
+from pointtta_ros.io.bag_writer import BagWriter
+from pointtta_ros.io.clouds import CLOUD_SUFFIXES
+from pointtta_ros.io.files import suffix_of
+from pointtta_ros.io.messages import Outgoing, header
+from pointtta_ros.io.pointcloud2 import cloud_message
+
+if TYPE_CHECKING:
+    from pointtta_ros.streams.stream import Stream
+
+DIAGNOSTIC_LEVELS = {"ok": 0, "refused": 1, "skipped": 1}
+
+
+class Job(ABC):
+    """How one job's frames become files."""
+
+    name: str
+    shape_suffixes: tuple[str, ...]  # of the formats that `write_shape` takes
+    csv_columns: tuple[str, ...] = ()  # of `csv_row`, where a .csv is a table of frames and no cloud
+
+    @abstractmethod
+    def write_shape(self, path: Path, frame: Any, metres_per_unit: float) -> None: ...
+
+    @abstractmethod
+    def advice(self, frame: Any, units: str) -> str:
+        """What to try, if the frame gave no result and the cause may be a setting."""
+
+    @abstractmethod
+    def record(self, frame: Any) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def view(self, title: str, frame: Any) -> View: ...
+
+    def csv_row(self, frame: Any) -> dict[str, Any]:
+        return {}
+
+
+class Output(contextlib.AbstractContextManager):
+    """One output. Nothing on disk changes before the first cloud has gone through."""
+
+    def __init__(self, path: Path, job: Job, source: Source) -> None:
+        self.path, self._job, self._source = path.expanduser(), job, source
+        self.written = 0
+        self._stack = contextlib.ExitStack()
+        self._write: Callable[[Step], None] | None = None
+        self._early: list[Step] = []
+        known = (*BAG_SUFFIXES, ".json", ".png", ".jpg", *job.shape_suffixes, *[".csv"] * bool(job.csv_columns))
+        self._suffix = suffix_of(self.path, known)
+        if not self._suffix and re.fullmatch(r"\.[A-Za-z]\w{0,4}", self.path.suffix) and not self.path.is_dir():
+            raise InputError(f"cannot write {path}: the name must end in one of {' '.join(known)}, or name a folder")
+        if self._suffix and self.path.is_dir():
+            raise InputError(f"cannot write {path}: it is a folder")
+        self._is_bag = self._suffix in BAG_SUFFIXES or (not self._suffix and isinstance(source, BagSource))
+        is_table = self._suffix == ".json" or (self._suffix == ".csv" and bool(job.csv_columns))
+        self._is_one_file = self._is_bag or is_table
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether later frames went to files beside `path`."""
+        return bool(self._suffix) and not self._is_one_file and self.written > 1
+
+    def targets(self) -> Sequence[Path]:
+        return [self.path] if self._is_one_file else [self._frame_path(index) for index in self._source.indices]
+
+    def write(self, step: Step, stream: "Stream", metres_per_unit: float) -> None:
+        if not self._is_one_file:
+            self.written += self._write_frame_file(step, metres_per_unit)
+            return
+        if self._write is None and step.frame is None:
+            self._early.append(step.without_cloud())
+            return
+        self._write = self._write or self._open(stream)
+        for each in [*self._early, step]:
+            self._write(each)
+            self.written += 1
+        self._early.clear()
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def _frame_path(self, index: int) -> Path:
+        if not self._suffix:
+            file = self._source.files[index]
+            stem = file.name[: -len(suffix_of(file, CLOUD_SUFFIXES)) or None]
+            return self.path / (
+                stem + (".pcd" if file.suffix.lower() == ".pcd" and not self._job.csv_columns else ".ply")
+            )
+        if index == self._source.indices[0]:
+            return self.path
+        return self.path.with_name(f"{self.path.name[: -len(self._suffix)]}_{index:06d}{self._suffix}")
+
+    def _write_frame_file(self, step: Step, metres_per_unit: float) -> bool:
+        path = self._frame_path(step.arrival.index)
+        if step.frame is not None and self._suffix in (".png", ".jpg"):
+            from pointtta_ros.evaluation.results.pictures import both_sides, save_picture
+
+            title = step.arrival.name or f"frame {step.arrival.index}"
+            save_picture(path, both_sides(self._job.view(title + " (refused)" * bool(step.reason), step.frame)))
+            return True
+        if step.state == "ok":
+            self._job.write_shape(path, step.frame, metres_per_unit)
+        elif step.state == "refused":  # an earlier run's file would pass for this one's result
+            path.unlink(missing_ok=True)
+        return step.state == "ok"
+
+    def _open(self, stream: "Stream") -> Callable[[Step], None]:
+        for earlier in list(self.path.iterdir()) if self.path.is_dir() else [self.path]:
+            earlier.unlink(missing_ok=True)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        job, source = self._job, self._source
+        if self._is_bag:
+            # The input's storage is the one that the user's ROS is known to play.
+            bag = self._stack.enter_context(BagWriter(self.path, ".db3" if ".db3" in source.files[0].name else ".mcap"))
+            return lambda step: self._write_messages(bag, step, stream)
+        if self._suffix == ".json":
+            head = {"job": job.name, "input": str(source.path), "settings": stream.settings.as_dict()}
+            records = self._stack.enter_context(JsonWriter(self.path, head, "frames"))
+            return lambda step: records.write(step.row() | (job.record(step.frame) if step.frame else {}))
+        names = ["frame", "stamp_ns" if isinstance(source, BagSource) else "file", "state", "reason", *job.csv_columns]
+        table = self._stack.enter_context(CsvWriter(self.path, names))
+        return lambda step: table.write(step.row() | (job.csv_row(step.frame) if step.state == "ok" else {}))
+
+    def _write_messages(self, bag: BagWriter, step: Step, stream: "Stream") -> None:
+        messages = list(stream.messages(step.frame)) if step.frame else []
+        if step.frame and not isinstance(self._source, BagSource):  # there is no input bag to play beside it
+            cloud = step.frame.cloud
+            messages.insert(0, cloud_message("points", header(cloud.frame_id, cloud.stamp_ns), cloud.points))
+        status = {"level": DIAGNOSTIC_LEVELS[step.state], "name": self._job.name, "message": step.reason or "ok"}
+        diagnostics = {"header": header("", step.arrival.time_ns), "status": [status]}
+        for message in [*messages, Outgoing("/diagnostics", "diagnostic_msgs/msg/DiagnosticArray", diagnostics)]:
+            bag.write(message, step.arrival.time_ns)

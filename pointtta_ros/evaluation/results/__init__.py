@@ -1,0 +1,1 @@
+"""What evaluations give, and the files, pictures and reports made of it."""
