@@ -71,7 +71,7 @@ def assemble(
         moved(T_shape_level, segment.points[: count // _MEASURED_SHARE]),
         transformed(T_shape_level, segment.eye),
     )
-    outline = surface.outline[: max(_OUTLINE_POINTS // 2, count // 8)]
+    outline = surface.outline[: _OUTLINE_POINTS // 2]
     borrowed, sound = borrowed_normals(measured, eye, outline, shape.normals, _STRAY_SHARE * surface.diagonal_m)
     kept = sound.nonzero()[0]
     seen = len(kept)

@@ -64,6 +64,7 @@ class Block(nn.Module):
         self.qkv, self.out, self.mlp = Linear(width, 3 * width), Linear(width, width), mlp(width, 3 * width, width)
 
     def forward(self, x: Tensor) -> Tensor:
+        x = x.to(self.norm1.weight.dtype)
         x = x + self.out(attend(*self.qkv(self.norm1(x)).chunk(3, 2)))
         return x + self.mlp(self.norm2(x))
 

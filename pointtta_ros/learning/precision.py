@@ -7,7 +7,7 @@ import torch
 from llvmlite.binding import get_host_cpu_features
 from torch import nn
 
-from pointtta_ros.learning.layers import Linear
+from pointtta_ros.learning.layers import LayerNorm, Linear
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -26,10 +26,14 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 
 
 def in_half_precision(module: Module) -> Module:
-    """Converts the `Linear` layers in place, which spares inference the casts of autocast."""
+    """Converts layers in place, which spares inference the casts of autocast.
+
+    A GPU's float16 is fine enough for the norms and the sums between blocks too. A CPU's bfloat16 is not.
+    """
     device = next(module.parameters()).device
-    if device.type == "cuda" or has_bfloat16(device):
-        for layer in module.modules():
-            if isinstance(layer, Linear):
-                layer.to(torch.float16 if device.type == "cuda" else torch.bfloat16)
+    for layer in module.modules():
+        if device.type == "cuda" and isinstance(layer, Linear | LayerNorm):
+            layer.half()
+        elif isinstance(layer, Linear) and has_bfloat16(device):
+            layer.bfloat16()
     return module

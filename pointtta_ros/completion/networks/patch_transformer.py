@@ -38,7 +38,7 @@ class Decoder(nn.Module):
         super().__init__()
         self.queries = nn.Parameter(torch.randn(1, QUERIES, WIDTH) * 0.5)
         self.coarse, self.fine = blocks(WIDTH, 3), blocks(WIDTH, 4)
-        self.seed = nn.Sequential(LayerNorm(WIDTH), nn.Linear(WIDTH, 3))
+        self.seed = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 3))
         self.fourier, self.place = Fourier(), mlp(Fourier.WIDTH, WIDTH, WIDTH)
         self.seen = nn.Sequential(LayerNorm(WIDTH), mlp(WIDTH, 384, SEEN_BRANCHES * FEATURE_WIDTH))
         self.hidden = nn.Sequential(LayerNorm(WIDTH), mlp(WIDTH, 384, HIDDEN_BRANCHES * FEATURE_WIDTH))
@@ -47,7 +47,7 @@ class Decoder(nn.Module):
     def forward(self, encoding: Encoding, points: Tensor) -> Prediction:
         tokens = self.coarse(torch.cat([encoding.tokens, self.queries + encoding.code[:, None]], 1))
         with torch.autocast(tokens.device.type, enabled=False):  # half precision would blur positions
-            seeds = torch.cat([encoding.centres, self.seed(tokens[:, -QUERIES:]) * 0.2], 1)
+            seeds = torch.cat([encoding.centres, self.seed(tokens[:, -QUERIES:].float()) * 0.2], 1)
         return self.grow(self.fine(tokens + self.place(self.fourier(seeds.detach()))), seeds)
 
     def grow(self, tokens: Tensor, seeds: Tensor, nudge: Tensor | None = None) -> Prediction:
