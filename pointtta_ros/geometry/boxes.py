@@ -76,6 +76,16 @@ def inside_box(points: np.ndarray, T_box_points: np.ndarray, half_size: np.ndarr
 
 
 @njit(cache=True, nogil=True, fastmath=True)
+def over_box(points: np.ndarray, box: np.ndarray, margin_m: float) -> np.ndarray:
+    """Which points are above or below the box, widened by the margin."""
+    over, c, s = np.empty(len(points), np.bool_), math.cos(box[6]), math.sin(box[6])
+    for i in range(len(points)):
+        x, y = points[i, 0] - box[0], points[i, 1] - box[1]
+        over[i] = (abs(c * x + s * y) <= box[3] / 2 + margin_m) & (abs(c * y - s * x) <= box[4] / 2 + margin_m)
+    return over
+
+
+@njit(cache=True, nogil=True, fastmath=True)
 def fit_boxes(points: np.ndarray, start: np.ndarray, whole: bool, margin_m: float) -> np.ndarray:
     """For each group `points[start[g] : start[g + 1]]`, the box whose sides the points hug, its length first.
 

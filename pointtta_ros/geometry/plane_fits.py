@@ -8,6 +8,7 @@ from numba import njit
 from pointtta_ros.geometry.measures import quantile
 
 _DRAWS = np.random.default_rng(0).random((3, 256))  # fixed, so that a scan always gives the same planes
+_FEWEST_DRAWS, _CLEAN_DRAWS = 32, 8.0  # the search ends once so many are likely to have lain on the best plane
 f32 = np.float32
 
 
@@ -51,6 +52,8 @@ def _most_voted(points: np.ndarray, tolerance_m: float, least_z: float) -> tuple
     xs, ys, zs = points[:, 0].copy(), points[:, 1].copy(), points[:, 2].copy()
     best, best_offset, most, tolerance = np.empty(3), 0.0, -1, f32(tolerance_m)
     for draw in range(_DRAWS.shape[1]):
+        if draw >= _FEWEST_DRAWS and draw * (most / len(xs)) ** 3 > _CLEAN_DRAWS:
+            break
         a, b, c = int(_DRAWS[0, draw] * len(xs)), int(_DRAWS[1, draw] * len(xs)), int(_DRAWS[2, draw] * len(xs))
         ux, uy, uz, vx, vy, vz = (
             xs[b] - xs[a],

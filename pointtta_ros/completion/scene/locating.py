@@ -8,6 +8,7 @@ import numpy as np
 from pointtta_ros.completion.scene.levelling import LevelScan, level_rotation, turned
 from pointtta_ros.completion.scene.planes import Plane, Z, is_all_round, largest_planes
 from pointtta_ros.completion.scene.support import carries, outline_of
+from pointtta_ros.geometry.measures import distances_from, mean_of, quantile
 from pointtta_ros.geometry.ordering import shuffled_rows
 from pointtta_ros.geometry.plane_fits import share_beneath
 from pointtta_ros.geometry.sampling import unit
@@ -22,9 +23,9 @@ def misplaced_sensor(scan: LevelScan, up: np.ndarray | None) -> tuple[np.ndarray
     """A viewpoint and the way up, in the scan's frame, if the origin cannot have seen it. None if it can have."""
     if len(scan.sample) < 50 or (scan.sensor_known and is_all_round(scan.sample, 0.35) and _is_off_the_floor(scan, up)):
         return None
-    points = scan.points[shuffled_rows(scan.points, 3000)]
-    centre = points.mean(0)
-    spread_m = float(np.median(np.linalg.norm(points - centre, axis=1)))
+    points = scan.points.take(shuffled_rows(scan.points, 3000), axis=0)
+    centre = mean_of(points)
+    spread_m = quantile(distances_from(points, centre), 0.5)
     near_m, even = 0.025 * spread_m, thinned(points, 0.04 * spread_m + 1e-9)
     farthest_m = max(2.0, spread_m * (12 if spread_m > 1.2 else 6))  # a LiDAR's crop may be far off; a camera's is not
     could_see = scan.sensor_known and not scan.is_centred and math.hypot(*centre) < farthest_m

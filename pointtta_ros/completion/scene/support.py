@@ -6,11 +6,10 @@ import numpy as np
 
 from pointtta_ros.completion.scene.levelling import LevelScan
 from pointtta_ros.completion.scene.planes import Plane, largest_planes
-from pointtta_ros.geometry.boxes import box_pose, fit_box, inside_box
+from pointtta_ros.geometry.boxes import fit_box, over_box
 from pointtta_ros.geometry.clusters import connect, uncovered
 from pointtta_ros.geometry.ground import ground_heights
 from pointtta_ros.geometry.plane_fits import share_beneath
-from pointtta_ros.geometry.transforms import inverse
 from pointtta_ros.geometry.voxels import Voxels, voxelise
 
 _GROUND_FALL = 0.04  # the slope at which ground may fall away in the distance
@@ -31,7 +30,7 @@ class Support:
             level = uncovered(voxels.keys, 6)
             z = ground_heights(centres, level, self.ground.normal, self.ground.offset_m, scale_m, self.tolerance_m)
         for table, outline in self.tables:
-            on_top = _over(centres, outline, 2 * voxels.size_m) & (table.heights(centres) > -4 * self.tolerance_m)
+            on_top = over_box(centres, outline, 2 * voxels.size_m) & (table.heights(centres) > -4 * self.tolerance_m)
             z[on_top] = table.z_under(centres[on_top])
         return z
 
@@ -84,25 +83,24 @@ def _is_well_above(upper: Plane, lower: Plane, near_m: float) -> bool:
 def outline_of(plane: Plane, sample: np.ndarray, near_m: float) -> np.ndarray:
     """The box of the plane's own points, without the lines in which it cuts walls and legs."""
     heights = np.abs(plane.heights(sample))
-    on, beside = sample[heights < near_m], sample[(heights > 2 * near_m) & (heights < 8 * near_m)]
-    cells = np.floor(np.concatenate([on, beside])[:, :2] / (5 * near_m)) @ (1, 1e6)
-    free = ~np.isin(cells[: len(on)], cells[len(on) :])
-    return fit_box(on[free] if free.sum() > 8 else on)
-
-
-def _over(points: np.ndarray, outline: np.ndarray, margin_m: float) -> np.ndarray:
-    return inside_box(points, inverse(box_pose(outline)), np.append(outline[3:5] / 2 + margin_m, np.inf))
+    on = sample.compress(heights < near_m, axis=0)
+    beside = sample.compress((heights > 2 * near_m) & (heights < 8 * near_m), axis=0)
+    own, taken = (np.floor(each[:, :2] / (5 * near_m)) @ (1, 1e6) for each in (on, beside))
+    taken.sort()
+    free = on.compress(taken.searchsorted(own) == taken.searchsorted(own, "right"), axis=0)
+    return fit_box(free if len(free) > 8 else on)
 
 
 def carries(plane: Plane, outline: np.ndarray, sample: np.ndarray, near_m: float) -> bool:
     """Whether something stands on it clear of its edges, as on a table and not on a seat, a bonnet or in a bowl."""
     clear_m = max(2 * near_m, 4 * plane.noise_m)
-    above = sample[(plane.heights(sample) > clear_m) & _over(sample, outline, 0.3 * outline[3])]
+    rises = plane.heights(sample)
+    above = sample.compress((rises > clear_m) & over_box(sample, outline, 0.3 * outline[3]), axis=0)
     voxels = voxelise(above, outline[3] / 60 + 1e-9)
     gaps_m = np.full(len(voxels.keys), max(2.5 * voxels.size_m, 4 * near_m), np.float64)
     labels, count = connect(voxels.keys, voxels.centres, voxels.size_m, gaps_m, 2.0)
     heights, sizes = plane.heights(voxels.centres), np.bincount(labels, minlength=count)
-    inner = np.bincount(labels, _over(voxels.centres, outline, -0.1 * outline[4]), count)
+    inner = np.bincount(labels, over_box(voxels.centres, outline, -0.1 * outline[4]), count)
     low = np.bincount(labels, heights < max(4 * clear_m, 0.1 * outline[4]), count)
     high = np.bincount(labels, heights > 1.5 * clear_m, count)
     standing = (sizes >= 5) & (inner >= 0.8 * sizes) & (low > 0) & (high >= 2)
@@ -110,7 +108,7 @@ def carries(plane: Plane, outline: np.ndarray, sample: np.ndarray, near_m: float
     if crowd.sum() >= 15 and plane.noise_m < near_m / 4:
         standing |= crowd
     # Noise and the far parts of an object lie on both sides of a plane; a support has nothing just under its middle.
-    depths = -plane.heights(sample[_over(sample, outline, -0.1 * outline[4])])
+    depths = -rises[over_box(sample, outline, -0.1 * outline[4])]
     just_under = ((depths > clear_m) & (depths < 0.25 * outline[4])).sum()
     return bool(sizes[standing].sum() >= max(1, 0.1 * len(labels), 4 * just_under))
 
