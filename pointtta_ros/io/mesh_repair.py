@@ -129,7 +129,7 @@ def _neighbours(faces: np.ndarray, vertex_count: int) -> tuple[np.ndarray, np.nd
     """The two faces of each plain edge, whether both run along it the same way, and each face's unshared edges."""
     starts, ends = faces.ravel(), np.roll(faces, -1, axis=1).ravel()
     keys = np.minimum(starts, ends) * vertex_count + np.maximum(starts, ends)
-    order = np.argsort(keys)
+    order = np.argsort(keys, kind="stable")  # the faces are in order, and this sort gains from that
     firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
     counts = np.diff(firsts, append=len(keys))
     one, other = order[firsts[counts == 2]], order[firsts[counts == 2] + 1]
