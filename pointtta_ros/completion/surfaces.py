@@ -10,13 +10,14 @@ import numpy as np
 from pointtta_ros.completion.objects import OUTPUT_POINTS, Shape
 from pointtta_ros.completion.results import CompletedObject, ObjectMesh
 from pointtta_ros.completion.scene.segments import Segment
-from pointtta_ros.geometry.boxes import box_around, box_pose, fit_box, yaw_of
+from pointtta_ros.geometry.boxes import box_around, box_pose, fit_box, inside_box, yaw_of
 from pointtta_ros.geometry.nearby import borrowed_normals, move_into, moved
 from pointtta_ros.geometry.sampling import unit
 from pointtta_ros.geometry.transforms import inverse, transformed
 
 _OUTLINE_POINTS = 2048
 _STRAY_SHARE = 0.045  # of the diagonal: a measured point farther from the shape and from all others is a stray
+_FLUNG_SHARE = 0.05  # of the diagonal: an inferred point farther outside the box would be a phantom obstacle
 _POINT_SPACING_RAD = 0.003  # as seen from the sensor
 _FEWEST_POINTS = 512
 _MEASURED_SHARE = 4  # at most one point in so many of a result is a measured one
@@ -30,9 +31,17 @@ class Surface:
 
     @classmethod
     def of(cls, shape: Shape, segment: Segment) -> "Surface":
+        """Changes `shape`: the few points that the network flung far out become copies of its last sound ones."""
         outline = shape.points[:_OUTLINE_POINTS].copy()
         yaw_rad = (fit_box(outline[:512], whole=True) if segment.box_index is None else segment.bounds)[6]
-        return cls(shape, outline, box_around(outline, yaw_rad, 3))
+        box = box_around(outline, yaw_rad, 3)
+        near = inside_box(shape.points, inverse(box_pose(box)), box[3:6] / 2 + _FLUNG_SHARE * math.hypot(*box[3:6]))
+        if len(flung := np.flatnonzero(~near)):
+            sound = np.resize(np.flatnonzero(near)[-len(flung) :], len(flung))
+            for column in (shape.points, shape.normals, shape.expected_error_m, shape.confidence):
+                column[flung] = column[sound]
+            outline[:] = shape.points[:_OUTLINE_POINTS]
+        return cls(shape, outline, box)
 
     @cached_property
     def diagonal_m(self) -> float:

@@ -124,11 +124,11 @@ def test_a_checkpoint_reopens_whole_and_its_files_belong_together(tmp_path):
 
 @pytest.fixture
 def lesson(monkeypatch):
-    """One view of a tumbled chair, and all of it."""
+    """One view of a tumbled car, and all of it."""
     monkeypatch.setattr(continual, "AVERAGING", 0.5)
     monkeypatch.setattr(continual, "REVIEW_EVERY", 6)
     monkeypatch.setattr(continual, "BATCH", 1)
-    scan, truth = object_scan("chair", 3)
+    scan, truth = object_scan("car", 1)
     turn = np.linalg.qr(np.random.default_rng(1).normal(size=(3, 3)))[0]
     scan = replace(scan, points=scan.points @ turn, eye=scan.eye @ turn)
     return scan, replace(scan, points=truth @ turn, fused=True)
@@ -140,7 +140,7 @@ def test_continual_mode_learns_saves_and_resets(lesson, tmp_path):
     for _ in range(6):
         model.learn(1, [earlier, earlier], later)
     learned = cd_l1(model.complete([earlier])[0].points, later.points)
-    assert learned < 0.98 * cd_l1(before, later.points)
+    assert learned < 0.95 * cd_l1(before, later.points)
     model.save(tmp_path / "site.safetensors")
     reopened = ObjectModel(ModelSettings("cpu", tmp_path / "site.safetensors"))
     assert cd_l1(reopened.complete([earlier])[0].points, later.points) == pytest.approx(learned, rel=0.03)

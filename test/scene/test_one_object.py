@@ -32,6 +32,20 @@ def test_measured_points_come_back_unchanged_but_for_strays(completer, car):
     assert len(measured) > 0.95 * len(car[0])
 
 
+def test_points_that_the_network_flings_out_are_not_published(completer, car, monkeypatch):
+    complete = completer.model.complete
+
+    def flinging(scans):
+        (shape,) = complete(scans)
+        shape.points[[5, 3000, 9000]] += np.float32([[0, 0, 4], [9, 0, 0], [0, -7, 0]])
+        return [shape]
+
+    monkeypatch.setattr(completer.model, "complete", flinging)
+    done = completer.complete(*car[:2])
+    assert len(done.points) == 16384
+    assert cKDTree(car[2]).query(done.points)[0].max() < 1
+
+
 def test_order_repeats_and_missed_returns_change_nothing(completer, car):
     missed = np.float32([[0, 0, 0], [np.nan, 1, 1], [np.inf, 0, 1]])
     messy = np.random.default_rng(0).permutation(np.vstack([car[0], car[0][:50], missed]))
