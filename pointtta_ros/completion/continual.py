@@ -52,10 +52,12 @@ class ContinualLearner:
 
     def learn(self, track_id: int, earlier: Sequence[ObjectScan], later: ObjectScan) -> bool:
         """Replaces the track's lesson and takes one step. Returns whether the network's weights changed."""
+        if len(earlier) < 2:  # the first view is for exams only
+            return False
         with torch.inference_mode(False), torch.no_grad():
             rows = torch.from_numpy(np.stack([packed(scan) for scan in (*earlier, later)])).to(self._device)
             answer = _completed(self._teacher, rows[-1:], steps=2)
-            if len(earlier) < 2 or not answer.isfinite().all():
+            if not answer.isfinite().all():
                 return False
             self._lessons.pop(track_id, None)
             self._lessons[track_id] = rows[:-1], answer[:, self._rng.permutation(answer.shape[1])]

@@ -26,10 +26,6 @@ class DistanceField(NamedTuple):
         distances = np.round((planes >> 21) / stride).astype(np.int32)
         return DistanceField((planes & 0x1FFFFF) | (distances << 21), self.cell * stride)
 
-    def at_centres(self) -> np.ndarray:
-        """The signed distance of every cell's centre: negative inside."""
-        return (self.planes >> 21).astype(f32) * f32(self.cell / DISTANCE_STEPS)
-
     def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Signed distances and outward normals."""
         found = _planes_at(self.planes, f32(self.cell), np.ascontiguousarray(points, f32))

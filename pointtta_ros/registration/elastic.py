@@ -6,6 +6,7 @@ so a rigid organ is given no deformation.
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -59,10 +60,13 @@ class Estimate:
     bias_size: float = 1.0  # of `DEPTH_BIAS`
     spread: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))  # spread.T @ spread: the covariance
     trust: np.ndarray = field(default_factory=lambda: np.zeros(0))  # each point's chance of being on the organ
-    inlier_share: float = 0.0  # its mean
     likelihood: float = 0.0  # the mean log likelihood of a point
     evidence: float = math.inf  # for bending, in nats
     patches_held: float = 0.0  # how many patches of the scan lie on the organ
+
+    @cached_property
+    def inlier_share(self) -> float:
+        return float(self.trust.sum()) / max(len(self.trust), 1)
 
     def woken(self) -> "Estimate":
         """Free to bend again, if it was found rigid."""
@@ -120,8 +124,8 @@ class _Solver:
             else:
                 spread = self._step(distances * roots, roots, steadiness, may_settle=not (floor or self.stage.leans))
         state = (self.T, self.bias, self.weights, self.noise, self.bend, self.bias_size)
-        inlier_share, likelihood = float(trust.sum()) / len(trust), float(np.log(likelihoods).sum()) / len(trust)
-        return Estimate(*state, spread, trust, inlier_share, likelihood, self.evidence, float(trust @ (1 / self.crowd)))
+        likelihood, patches_held = float(np.log(likelihoods).sum()) / len(trust), float(trust @ (1 / self.crowd))
+        return Estimate(*state, spread, trust, likelihood, self.evidence, patches_held)
 
     def _linearise(self) -> tuple[np.ndarray, np.ndarray]:
         shape = self.T, self.points, self.scan.lens, self.bias, self.weights

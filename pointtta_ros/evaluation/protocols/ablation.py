@@ -50,7 +50,7 @@ def evaluate(data: Path, options: AblationSettings) -> list[Table]:
     from pointtta_ros.completion.objects import ObjectScan
 
     cases = [case for each in read_case_sets(data, options.every).values() for case in each]
-    weights = trained(options.replace(meshes=options.meshes or data / "train.npz"), list(VARIANTS))
+    weights = _trained(options.replace(meshes=options.meshes or data / "train.npz"))
     rows, errors = [], {}
 
     def scored(variant: str, adaptation: str, steps: int, boxed: bool) -> np.ndarray:
@@ -71,16 +71,15 @@ def evaluate(data: Path, options: AblationSettings) -> list[Table]:
     return [Table("Ablation", rows, f"{NOTE} Rows with no steps are compared with the baseline.")]
 
 
-def trained(options: AblationSettings, names: list[str]) -> dict[str, str]:
-    """The checkpoints of the named variants, each listed after the one it starts from."""
+def _trained(options: AblationSettings) -> dict[str, str]:
+    """Each variant's checkpoint."""
     from pointtta_ros.completion.training.sources import sources
     from pointtta_ros.completion.training.task import CompletionTask
     from pointtta_ros.learning.loop import fit, prepare
 
     paths, data = {"": "" if options.start == "shipped" else options.start}, None
     shared = {name: getattr(options, name) for name in ("device", "max_steps", "batch", "procedural")}
-    for name in names:
-        start, changes = VARIANTS[name]
+    for name, (start, changes) in VARIANTS.items():
         paths[name] = str(Path(options.variants) / f"{name}.safetensors")
         if not Path(paths[name]).exists():
             # The baseline is already trained, so it moves slowly while the new heads learn.

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 from scipy.ndimage import distance_transform_edt
-from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
+from pointtta_ros.evaluation.metrics import distances
 from pointtta_ros.evaluation.protocols.adaptation_table import AdaptationTableSettings, Trial, adaptation_tables
 from pointtta_ros.evaluation.results.tables import Table
 from pointtta_ros.geometry.sampling import sample_surface, voxel_means
@@ -45,7 +45,7 @@ def pose_errors(model: np.ndarray, T_true: np.ndarray, origin: np.ndarray, T_fou
 def picture_errors(model: np.ndarray, pair: RealPair, T_found: np.ndarray) -> dict[str, float]:
     """The paper's CD, 1000 x the two mean squared nearest distances in square metres, and its projected Dice."""
     placed = transformed(T_found, model)
-    chamfer = sum(np.mean(cKDTree(a).query(b)[0] ** 2) for a, b in [(placed, pair.points), (pair.points, placed)])
+    chamfer = sum(np.mean(distances(b, a) ** 2) for a, b in [(placed, pair.points), (pair.points, placed)])
     seen = ((placed - pair.pivot) / pair.scale + pair.pivot) @ pair.camera_matrix.T
     seen = seen[seen[:, 2] > 0]
     pixels = np.round(seen[:, 1::-1] / seen[:, 2:])

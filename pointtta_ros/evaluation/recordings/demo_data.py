@@ -3,9 +3,10 @@
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial import ConvexHull, cKDTree
+from scipy.spatial import ConvexHull
 
 from pointtta_ros.completion.simulation.scenes import GeneratedScene
+from pointtta_ros.evaluation.metrics import distances
 from pointtta_ros.geometry.sampling import unit
 from pointtta_ros.geometry.transforms import inverse
 from pointtta_ros.io.bag_writer import BagWriter
@@ -48,7 +49,7 @@ def write_theatre(folder: Path, frames: int, seed: int = 0, clutter: bool = True
     vertices, faces = procedural_organ(seed)
     organ = Specimen.from_mesh(vertices, faces, rng)
     inside = organ.interior(200, rng)
-    depth_m = cKDTree(organ.points).query(inside)[0]
+    depth_m = distances(inside, organ.points)
     centre = inside[np.abs(depth_m - 2 * TUMOUR_RADIUS_M).argmin()]
     ball = unit(rng.normal(size=(300, 3)))
     write_mesh(folder / "organ.ply", vertices, faces)
