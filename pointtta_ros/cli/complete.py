@@ -10,8 +10,10 @@ import numpy as np
 from pointtta_ros.cli.replaying import add_input_and_output, run_job
 from pointtta_ros.cli.targets import check_targets
 from pointtta_ros.errors import InputError
+from pointtta_ros.evaluation.recordings.box_files import BoxFile
 from pointtta_ros.evaluation.recordings.outputs import Job
 from pointtta_ros.evaluation.recordings.settings import CompletionReplaySettings
+from pointtta_ros.evaluation.recordings.sources import Arrival
 from pointtta_ros.evaluation.results.views import View, completion_view
 from pointtta_ros.io.clouds import CLOUD_SUFFIXES, write_cloud
 from pointtta_ros.io.meshes import write_mesh
@@ -41,6 +43,8 @@ class CompletionJob(Job):
         objects = [
             {
                 "id": each.id,
+                "category": each.category,
+                "label": each.label,
                 "box": each.box,
                 "T_scan_object": each.T_scan_object,
                 "score": each.score,
@@ -48,7 +52,10 @@ class CompletionJob(Job):
             }
             for each in frame.objects
         ]
-        return {"frame_id": frame.cloud.frame_id, "objects": objects}
+        return {"frame_id": frame.cloud.frame_id, "objects": objects} | {
+            "unexplained_points": len(frame.summary.unexplained_rows),
+            "warning": frame.summary.warning,
+        }
 
     def advice(self, frame: "CompletionFrame", units: str) -> str:
         if frame.objects:
@@ -67,6 +74,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser, "The points: .ply, .pcd, .csv, .xyz, .npy or .bin. Closed meshes: .stl or .obj. The boxes: .json."
     )
     parser.add_argument(
+        "--boxes", default="", metavar="CSV", help="Complete these boxes: x y z length width height yaw, and a class."
+    )
+    parser.add_argument(
         "--save-weights", type=Path, metavar="FILE", help="Keep what --continual learned, for --weights."
     )
     add_flags(parser, CompletionReplaySettings)
@@ -81,13 +91,29 @@ def run(args: argparse.Namespace) -> int:
             raise InputError("--save-weights needs --continual")
         check_targets([args.save_weights], [args.input], args.overwrite)
 
+    if args.boxes:
+        if settings.object or settings.label_field or settings.detections_topic:
+            raise InputError("--boxes cannot be used with --object, --label-field or --detections-topic")
+        settings = settings.replace(use_detections="always")
+    boxes = BoxFile(args.boxes, settings.cloud_units) if args.boxes else None
+
     @functools.cache
     def make_stream() -> Any:
         from pointtta_ros.streams.completion import CompletionStream
 
-        return CompletionStream(settings)
+        stream = CompletionStream(settings)
+        if boxes:
+            del stream.side_inputs["detections"]  # the file takes the place of the bag's
+        return stream
 
-    code = run_job(args, CompletionJob(), settings, make_stream, _describe, [settings.weights])
+    def announce(arrival: Arrival) -> None:
+        if boxes and arrival.cloud:
+            make_stream().on_detections(boxes.detections(arrival))
+
+    other_inputs = [settings.weights, settings.scene_weights, args.boxes]
+    code = run_job(args, CompletionJob(), settings, make_stream, _describe, other_inputs, announce)
+    if boxes and not boxes.matched:
+        raise InputError(f"no row of {args.boxes} has the stamp, file name or frame number of any cloud")
     if args.save_weights:
         make_stream().completer.save(args.save_weights)
         print(f"wrote {args.save_weights}")
@@ -96,4 +122,5 @@ def run(args: argparse.Namespace) -> int:
 
 def _describe(frame: "CompletionFrame") -> str:
     count, inferred = len(frame.objects), sum(int(each.inferred.sum()) for each in frame.objects)
-    return f"{count} object{'s' * (count != 1)}, {inferred:,} inferred points"
+    left = len(frame.summary.unexplained_rows)
+    return f"{count} object{'s' * (count != 1)}, {inferred:,} inferred points" + f", {left:,} unexplained" * bool(left)

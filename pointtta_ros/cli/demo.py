@@ -108,8 +108,9 @@ def _register(folder: Path, device: str) -> View:
         return registration_view("Refused", step.frame)
     _, true, rows = read_landmark_pairs(str(folder / "landmarks.csv"), "m", "m")
     tumour = step.frame.targets[0]
+    error_m = np.linalg.norm(tumour.position - true[rows(step.arrival)])
     print(
-        f"theatre: registered; the tumour is {1000 * np.linalg.norm(tumour.position - true[rows(step)]):.1f} mm "
+        f"theatre: registered; the tumour is {1000 * error_m:.1f} mm "
         f"from its true place, and {1000 * tumour.expected_error_m:.1f} mm was expected"
     )
     return registration_view("The organ and its tumour, registered", step.frame)

@@ -118,7 +118,7 @@ def _weights() -> Iterator[Finding]:
         return
     from pointtta_ros.learning.checkpoints import SHIPPED, load_checkpoint
 
-    for kind in ("completion", "registration"):
+    for kind in ("completion", "scene", "registration"):
         path = SHIPPED / f"{kind}.safetensors"
         try:
             count = sum(tensor.numel() for tensor in load_checkpoint(path, kind).tensors.values())

@@ -11,7 +11,7 @@ from typing import Any
 from pointtta_ros.cli.targets import check_targets
 from pointtta_ros.evaluation.recordings.outputs import Job, Output
 from pointtta_ros.evaluation.recordings.replay import Step, replay
-from pointtta_ros.evaluation.recordings.sources import open_source
+from pointtta_ros.evaluation.recordings.sources import Arrival, open_source
 from pointtta_ros.io.units import METRES_PER
 
 NO_RESULT = 1
@@ -40,6 +40,7 @@ def run_job(
     make_stream: Callable[[], Any],
     describe: Callable[[Any], str],
     other_inputs: Iterable[str] = (),
+    announce: Callable[[Arrival], None] = lambda arrival: None,
 ) -> int:
     states: Counter[str] = Counter()
     refusals: Counter[str] = Counter()
@@ -65,7 +66,7 @@ def run_job(
                 print(f"{step.arrival.name or source.path.name}: {describe(step.frame)}")
 
         try:
-            replay(source, stream, consume)
+            replay(source, stream, consume, announce=announce)
         finally:
             if len(source.indices) > 1 and states:
                 print(f"{states.total()} clouds: " + ", ".join(f"{count} {state}" for state, count in states.items()))

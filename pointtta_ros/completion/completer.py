@@ -1,6 +1,9 @@
 """The public face of completion: one object, a whole scan, or a stream of scans."""
 
+import copy
+import logging
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +15,19 @@ from pointtta_ros.arguments import checked_array, checked_pose
 from pointtta_ros.completion.inputs import checked_cloud
 from pointtta_ros.completion.model import ObjectModel
 from pointtta_ros.completion.objects import OUTPUT_POINTS, ObjectScan, Shape
-from pointtta_ros.completion.results import CompletedObject, SceneSummary
-from pointtta_ros.completion.scene.reading import ORIGIN, Scene, read_object, read_scene
-from pointtta_ros.completion.scene.rough_boxes import rough_box
+from pointtta_ros.completion.results import CATEGORIES, CompletedObject, SceneSummary
+from pointtta_ros.completion.scene.networks import SceneNetworks
+from pointtta_ros.completion.scene.reading import ORIGIN, Scene, SceneReader, read_object
 from pointtta_ros.completion.scene.segments import Segment
 from pointtta_ros.completion.scene.tracker import Tracker
 from pointtta_ros.completion.scene.tracks import Track, scan_of
+from pointtta_ros.completion.scene.unexplained import unexplained_rows
 from pointtta_ros.completion.settings import CompletionSettings
 from pointtta_ros.completion.surfaces import Surface, assemble, point_counts, uncompleted
 from pointtta_ros.errors import InputError
 from pointtta_ros.geometry.sightlines import depth_map
+
+log = logging.getLogger(__name__)
 
 
 class Completer:
@@ -37,7 +43,9 @@ class Completer:
         self._settings = (settings or CompletionSettings()).replace(**changes)
         self.model = ObjectModel(self._settings)
         self.summary = SceneSummary()
-        self._tracker = Tracker()
+        self._warned = {""}
+        self._networks = SceneNetworks.load(self._settings.scene_weights)
+        self._reader, self._tracker = SceneReader(self._networks, tracking=True), Tracker()
 
     @property
     def device(self) -> torch.device:
@@ -74,20 +82,22 @@ class Completer:
         points: ArrayLike,
         boxes: ArrayLike | None = None,
         *,
+        labels: ArrayLike | None = None,
         viewpoint: ArrayLike | None = ORIGIN,
         up: ArrayLike | None = None,
         T_base_sensor: ArrayLike | None = None,
     ) -> list[CompletedObject]:
-        """Every object of a scan, nearest first. Without `boxes` they are found; without `up`, so is that."""
+        """Every object of a scan, nearest first. What is not given is found: `boxes` or `labels`, and `up`."""
         cloud = checked_cloud(points)
-        scene = read_scene(cloud, self._settings, boxes, viewpoint, up, T_base_sensor)
+        scene = SceneReader(self._networks).read(cloud, self._settings, boxes, labels, viewpoint, up, T_base_sensor)
         shapes, network_s = self._run([scan_of(segment) for segment in scene.segments])
-        counts = self._counts(scene, [segment.size_m for segment in scene.segments])
-        self.summary = scene.summary(len(shapes), network_s, len(shapes))
-        return [
+        counts = self._counts(scene, scene.segments, [segment.size_m for segment in scene.segments])
+        objects = [
             self._result(cloud, scene.scan.T_scan_level, segment, shapes[i], counts[i], id=i + 1)
             for i, segment in enumerate(scene.segments)
         ]
+        self._summarise(cloud, scene, objects, len(shapes), network_s, len(shapes))
+        return objects
 
     def track(
         self,
@@ -96,6 +106,7 @@ class Completer:
         T_world_sensor: ArrayLike | None = None,
         boxes: ArrayLike | None = None,
         *,
+        labels: ArrayLike | None = None,
         viewpoint: ArrayLike | None = ORIGIN,
         up: ArrayLike | None = None,
         T_base_sensor: ArrayLike | None = None,
@@ -110,14 +121,13 @@ class Completer:
         T_world_scan = None if T_world_sensor is None else checked_pose("T_world_sensor", T_world_sensor)
         if refresh is not None:
             refresh = settings.specs()["refresh_objects"].checked("refresh", refresh)
-        scene = read_scene(cloud, settings, boxes, viewpoint, up, T_base_sensor, T_world_scan)
-        depths = (
-            depth_map(scene.scan.points)
-            if scene.segments and scene.scan.sensor_known and not scene.segments[0].eye.any()
-            else None
-        )
+        if up is None and T_base_sensor is None and T_world_scan is not None:
+            self._reader.expect_up(T_world_scan[2, :3])
+        scene = self._reader.read(cloud, settings, boxes, labels, viewpoint, up, T_base_sensor)
+        depths = depth_map(scene.scan.points) if scene.scan.sensor_known and not scene.whole else None
+        searched = boxes is None and labels is None
         tracks = self._tracker.update(
-            scene.scan, scene.segments, stamp_s, T_world_scan, depths, settings.track_timeout_s
+            scene.scan, scene.segments, stamp_s, T_world_scan, depths, settings.track_timeout_s, searched
         )
 
         budget = settings.refresh_objects if refresh is None else refresh
@@ -128,18 +138,24 @@ class Completer:
             network_s += self._learn(chosen, scans)
         for track, shape in zip(chosen, shapes, strict=True):
             track.take(shape, adapt and settings.steps > 0, settings.fused_views)
-        for track in tracks:
-            track.remember(settings.fused_views)
+        for track in self._tracker.tracks:
+            if not track.missed:
+                track.remember(settings.fused_views)
 
-        self.summary = scene.summary(len(chosen), network_s, spent)
-        counts = self._counts(scene, [track.size_m for track in tracks])
-        return [
+        if searched:
+            tracks += self._tracker.coasting(tracks)[: settings.max_objects - len(tracks)]
+            tracks.sort(key=lambda track: track.segment.range_m)
+        counts = self._counts(scene, [track.segment for track in tracks], [track.size_m for track in tracks])
+        objects = [
             self._tracked_result(cloud, scene.scan.T_scan_level, track, count)
             for track, count in zip(tracks, counts, strict=True)
         ]
+        self._summarise(cloud, scene, objects, len(chosen), network_s, spent)
+        return objects
 
     def reset(self) -> None:
-        """Ends all tracks, and forgets what continual adaptation has learnt."""
+        """Ends all tracks, and forgets the sensor's mount and what continual adaptation has learnt."""
+        self._reader = SceneReader(self._networks, tracking=True)
         self._tracker.reset()
         self.model.reset()
 
@@ -152,18 +168,16 @@ class Completer:
         from pointtta_ros.completion.simulation.scenes import street, table_top
 
         self.model.warm_up()
-        kept = self._settings, self._tracker, self.summary
-        self._settings, self._tracker = CompletionSettings(steps=kept[0].steps, mesh=kept[0].mesh), Tracker()
-        try:
-            scene = table_top(objects=1, points=8000)
-            for index, dtype in enumerate((np.float32, np.float64)):
-                frame = scene.frame(index)
-                self.track(frame.points.astype(dtype), frame.stamp_s)
-            road = street(objects=2, points=8000).frame(0)
-            for boxes in (None, road.boxes):
-                self.track(road.points, road.stamp_s, boxes=boxes, refresh=0)
-        finally:
-            self._settings, self._tracker, self.summary = kept
+        trial = copy.copy(self)
+        trial._settings = CompletionSettings(steps=self._settings.steps, mesh=self._settings.mesh)
+        table, road = table_top(objects=1, points=8000), street(objects=2, points=8000).frame(0)
+        trial._reader, trial._tracker = SceneReader(self._networks, tracking=True), Tracker()
+        for index, dtype in enumerate((np.float32, np.float64)):
+            frame = table.frame(index)
+            trial.track(frame.points.astype(dtype), frame.stamp_s)
+        for given in ({}, {"boxes": road.boxes}, {"labels": road.labels + 1}, {"viewpoint": None}):
+            trial._reader = SceneReader(self._networks, tracking=True)
+            trial.track(road.points, road.stamp_s, refresh=0, **given)
 
     def _run(self, scans: list[ObjectScan], adapt: bool = True) -> tuple[list[Shape], float]:
         began = time.perf_counter()
@@ -180,30 +194,60 @@ class Completer:
             track.lessons_given += 1
         return time.perf_counter() - began
 
-    def _counts(self, scene: Scene, diagonals_m: list[float]) -> list[int]:
+    def _counts(self, scene: Scene, segments: list[Segment], diagonals_m: list[float]) -> list[int]:
         cap = self._settings.max_output_points
-        return [min(cap, OUTPUT_POINTS)] if scene.whole else point_counts(scene.segments, diagonals_m, cap)
+        return [min(cap, OUTPUT_POINTS)] if scene.whole and segments else point_counts(segments, diagonals_m, cap)
+
+    def _summarise(
+        self,
+        cloud: np.ndarray,
+        scene: Scene,
+        objects: list[CompletedObject],
+        refreshed: int,
+        network_s: float,
+        spent: float,
+    ) -> None:
+        if scene.warning not in self._warned:
+            self._warned.add(scene.warning)
+            log.warning("%s", scene.warning)
+        support, up = "ground" if scene.supported else "none", tuple(scene.scan.T_scan_level[:3, 2].tolist())
+        rows = unexplained_rows(cloud, scene, objects)
+        self.summary = SceneSummary(
+            len(objects), refreshed, dict(scene.skipped), support, up, network_s, spent, scene.warning, rows
+        )
 
     def _result(
         self, cloud: np.ndarray, T_scan_level: np.ndarray, segment: Segment, shape: Shape, count: int, id: int = 0
     ) -> CompletedObject:
-        surface = Surface.of(shape, segment)
-        return assemble(cloud, segment, surface, T_scan_level, np.eye(4), count, self._settings.mesh, id=id)
+        surface, mesh, category = (
+            Surface.of(shape, segment),
+            self._settings.mesh,
+            CATEGORIES[segment.categories.argmax()],
+        )
+        return assemble(
+            cloud, segment, surface, T_scan_level, np.eye(4), count, mesh, segment.score, id=id, category=category
+        )
 
     def _tracked_result(self, cloud: np.ndarray, T_scan_level: np.ndarray, track: Track, count: int) -> CompletedObject:
-        segment, surface = track.segment, track.surface
+        segment, surface, score = track.segment, track.surface, track.score
         if surface is None:
-            return uncompleted(cloud, segment, rough_box(segment), T_scan_level, count, track.id)
-        T_level_shape = track.T_level_track @ track.T_track_shape
+            return uncompleted(
+                cloud, segment, track.box, T_scan_level, count, id=track.id, category=track.category
+            )
+        if track.missed:
+            segment = replace(segment, points=segment.points[:0], rows=segment.rows[:0], all_rows=segment.all_rows[:0])
+            score = (score or 0.0) * (1 - (self._tracker.clock_s - track.seen_s) / self._settings.track_timeout_s)
         return assemble(
             cloud,
             segment,
             surface,
             T_scan_level,
-            T_level_shape,
+            track.coasted(self._tracker.clock_s) @ track.T_track_shape,
             count,
             self._settings.mesh,
+            score,
             id=track.id,
-            refreshed=track.frames_carried == 0,
+            category=track.category,
+            refreshed=track.frames_carried == 0 and not track.missed,
             views=track.views_used,
         )

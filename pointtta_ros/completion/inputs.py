@@ -12,7 +12,7 @@ from pointtta_ros.geometry.boxes import box_pose
 from pointtta_ros.geometry.transforms import rigid
 
 MAX_POINTS = 20_000_000
-MAX_BOXES = 4096
+MAX_BOXES = 4096  # and as many distinct labels
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,23 @@ def checked_direction(name: str, value: ArrayLike) -> np.ndarray:
     if not vector.any():
         raise InputError(f"{name} must be a direction, not zero")
     return vector / np.linalg.norm(vector)
+
+
+def checked_labels(labels: ArrayLike | None, rows: int) -> np.ndarray | None:
+    """Whole numbers, with 0 for no object. Clusterers write that as -1, and float fields as NaN."""
+    if labels is None:
+        return None
+    numbers = np.asarray(labels)
+    if numbers.dtype.kind not in "biuf" or numbers.shape not in ((rows,), (rows, 1)):
+        raise InputError(
+            f"labels must be one whole number for each of the {rows:,} points, not {numbers.dtype} {numbers.shape}"
+        )
+    numbers = np.where(numbers > 0, numbers, 0).reshape(rows)
+    if numbers.max(initial=0) >= 2**32 or (numbers.dtype.kind == "f" and (numbers != np.round(numbers)).any()):
+        raise InputError("labels must be whole numbers under 2^32 that name instances")
+    if (count := len(np.unique(numbers[numbers > 0]))) > MAX_BOXES:
+        raise InputError(f"{count:,} distinct labels are more than the limit of {MAX_BOXES:,}")
+    return numbers.astype(np.int64)
 
 
 def checked_boxes(boxes: ArrayLike | None) -> list[GivenBox] | None:

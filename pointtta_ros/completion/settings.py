@@ -26,7 +26,7 @@ class SceneSettings(Settings):
     )
     cluster_gap_m: float = setting(
         0.0,
-        "A gap this wide parts two objects; 0 suits it to the scene and the range.",
+        "A gap this wide parts two objects, and nothing else does; 0 leaves that to the graph network.",
         unit="m",
         low=0,
         high=10,
@@ -34,7 +34,11 @@ class SceneSettings(Settings):
     )
     min_points: int = setting(40, "Clusters of fewer points are scraps.", low=4, high=1e6, live=True)
     max_size_m: float = setting(13.0, "Longer clusters are background.", unit="m", low=1e-3, live=True)
-    skip_background: bool = setting(True, "Leave out walls, poles, foliage and what floats.", live=True)
+    skip_background: bool = setting(True, "Leave out walls, poles, foliage and whatever else is no object.", live=True)
+    min_score: float = setting(
+        0.2, "A found object with a lower score is not completed, and is unexplained.", low=0, high=1, live=True
+    )
+    scene_weights: str = setting("", "The networks that find objects, from `pointtta train scene`; empty: shipped.")
     max_objects: int = setting(256, "The most objects of a frame; the nearest are kept.", low=1, high=1024, live=True)
 
     def __post_init__(self) -> None:

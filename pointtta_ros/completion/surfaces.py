@@ -72,9 +72,13 @@ def assemble(
     T_level_shape: np.ndarray,
     count: int,
     with_mesh: bool,
+    score: float | None,
     **facts: Any,
 ) -> CompletedObject:
-    """`count` points in the scan's frame: measured ones just as they are in `cloud`, then inferred ones."""
+    """`count` points in the scan's frame: measured ones just as they are in `cloud`, then inferred ones.
+
+    With no `score` from the judge, it is the mean confidence of the inferred points.
+    """
     shape, T_shape_level, T_scan_shape = surface.shape, inverse(T_level_shape), T_scan_level @ T_level_shape
     measured, eye = (
         moved(T_shape_level, segment.points[: count // _MEASURED_SHARE]),
@@ -103,12 +107,14 @@ def assemble(
         segment.all_rows,
         box_index=segment.box_index,
         mesh=mesh,
+        label=segment.label,
+        score=float(confidence[seen:].mean()) if score is None else score,
         **facts,
     )
 
 
 def uncompleted(
-    cloud: np.ndarray, segment: Segment, box: np.ndarray, T_scan_level: np.ndarray, count: int, id: int
+    cloud: np.ndarray, segment: Segment, box: np.ndarray, T_scan_level: np.ndarray, count: int, **facts: Any
 ) -> CompletedObject:
     """What can be said of an object before the network has had time for it."""
     rows = segment.rows[: max(count // _MEASURED_SHARE, 1)]
@@ -120,11 +126,12 @@ def uncompleted(
         np.ones(len(rows), np.float32),
         *_placed(box, T_scan_level),
         segment.all_rows,
-        id,
-        segment.box_index,
+        box_index=segment.box_index,
+        label=segment.label,
         completed=False,
         refreshed=False,
         views=0,
+        **facts,
     )
 
 

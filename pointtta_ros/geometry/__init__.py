@@ -1,4 +1,4 @@
-"""Transforms, voxels, neighbours and ray casts: the only home of Numba and Triton kernels."""
+"""Transforms, voxels, neighbours and ray casts, as Numba and Triton kernels."""
 
 import os
 

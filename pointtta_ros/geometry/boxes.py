@@ -9,6 +9,7 @@ from pointtta_ros.geometry.transforms import rigid, yaw_rotation
 
 _FIT_POINTS = 192
 _YAWS = 16
+_IOU_SAMPLES = (np.arange(128)[:, None] * (0.8191725, 0.6710436, 0.5497005) + 0.5) % 1 - 0.5  # evenly through a cube
 
 
 def box_pose(box: np.ndarray) -> np.ndarray:
@@ -75,14 +76,17 @@ def inside_box(points: np.ndarray, T_box_points: np.ndarray, half_size: np.ndarr
     return inside
 
 
-@njit(cache=True, nogil=True, fastmath=True)
-def over_box(points: np.ndarray, box: np.ndarray, margin_m: float) -> np.ndarray:
-    """Which points are above or below the box, widened by the margin."""
-    over, c, s = np.empty(len(points), np.bool_), math.cos(box[6]), math.sin(box[6])
-    for i in range(len(points)):
-        x, y = points[i, 0] - box[0], points[i, 1] - box[1]
-        over[i] = (abs(c * x + s * y) <= box[3] / 2 + margin_m) & (abs(c * y - s * x) <= box[4] / 2 + margin_m)
-    return over
+def box_ious(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The intersection over union of each box with its row of `others`, to a few hundredths."""
+    x, y, z = (_IOU_SAMPLES * boxes[:, None, 3:6]).transpose(2, 0, 1)
+    shift, turn = (boxes - others)[:, :3, None], (boxes - others)[:, 6:]
+    cos, sin = np.cos(others[:, 6:]), np.sin(others[:, 6:])
+    u = np.cos(turn) * x - np.sin(turn) * y + cos * shift[:, 0] + sin * shift[:, 1]
+    v = np.sin(turn) * x + np.cos(turn) * y + cos * shift[:, 1] - sin * shift[:, 0]
+    inside = (np.abs(np.stack([u, v, z + shift[:, 2]], 2)) <= others[:, None, 3:6] / 2).all(2)
+    volumes, other_volumes = boxes[:, 3:6].prod(1), others[:, 3:6].prod(1)
+    shared = np.minimum(inside.mean(1) * volumes, other_volumes)
+    return shared / (volumes + other_volumes - shared)
 
 
 @njit(cache=True, nogil=True, fastmath=True)

@@ -34,20 +34,23 @@ def depth_map(points: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def seen_through(points: np.ndarray, T_sensor_points: np.ndarray, depths: np.ndarray, margin_m: float) -> np.ndarray:
-    """Which points lie well in front of every return around their direction."""
-    through, T = np.zeros(len(points), np.bool_), T_sensor_points
+def visibility(points: np.ndarray, T_sensor_points: np.ndarray, depths: np.ndarray, margin_m: float) -> np.ndarray:
+    """3 x N: which points lie well before every return around their direction, well behind every one, or at one."""
+    flags, T = np.zeros((3, len(points)), np.bool_), T_sensor_points
     for i in range(len(points)):
         a, b, c = points[i, 0], points[i, 1], points[i, 2]
         x = T[0, 0] * a + T[0, 1] * b + T[0, 2] * c + T[0, 3]
         y = T[1, 0] * a + T[1, 1] * b + T[1, 2] * c + T[1, 3]
         z = T[2, 0] * a + T[2, 1] * b + T[2, 2] * c + T[2, 3]
         u, v = _pixel(x, y, z)
-        limit = (math.sqrt(x * x + y * y + z * z) + margin_m) ** 2
-        beyond = before = 0
+        reach = math.sqrt(x * x + y * y + z * z)
+        limit, cover = (reach + margin_m) ** 2, max(reach - margin_m, 0.0) ** 2
+        beyond = before = covering = 0
         for row in range(u - 1, u + 2):
             for column in range(v - 1, v + 2):
                 beyond += limit < depths[row, column] < _NO_RETURN
                 before += depths[row, column] <= limit
-        through[i] = before == 0 and beyond >= 4  # more than one ring's worth, which may just have passed over
-    return through
+                covering += depths[row, column] < cover
+        flags[0, i] = before == 0 and beyond >= 4  # more than one ring's worth, which may just have passed over
+        flags[1, i], flags[2, i] = beyond == 0 and covering == before > 0, before > covering
+    return flags

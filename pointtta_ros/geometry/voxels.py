@@ -23,26 +23,12 @@ class Voxels(NamedTuple):
 
 
 def voxelise(points: np.ndarray, size_m: float) -> Voxels:
-    return Voxels(size_m, *_voxelise(points, 1.0 / size_m, True))
+    return Voxels(size_m, *merged_by_key(points, _keys(points, 1.0 / size_m), True))
 
 
 def thinned(points: np.ndarray, size_m: float) -> np.ndarray:
     """The mean of each voxel's points, in the order in which the voxels are first met."""
-    return _voxelise(points, 1.0 / size_m, False)[1]
-
-
-@njit(cache=True, nogil=True)
-def members_above(
-    points: np.ndarray, voxel_of_point: np.ndarray, labels: np.ndarray, floors: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and labels of the points whose voxel has a label, and which are not under its floor (NaN for none)."""
-    rows, own = np.empty(len(points), np.int64), np.empty(len(points), np.int32)
-    count = 0
-    for i, voxel in enumerate(voxel_of_point):
-        if labels[voxel] >= 0 and not points[i, 2] < floors[voxel]:
-            rows[count], own[count] = i, labels[voxel]
-            count += 1
-    return rows[:count], own[:count]
+    return merged_by_key(points, _keys(points, 1.0 / size_m), False)[1]
 
 
 @njit(cache=True, nogil=True)
@@ -59,8 +45,9 @@ def usable_points(points: np.ndarray, origin: np.ndarray, scale: float) -> tuple
 
 
 @njit(cache=True, nogil=True)
-def _voxelise(points: np.ndarray, per_metre: float, sort: bool) -> tuple[np.ndarray, ...]:
-    of_point, keys, sums = _gather(points, per_metre)
+def merged_by_key(points: np.ndarray, keys: np.ndarray, sort: bool) -> tuple[np.ndarray, ...]:
+    """The distinct keys, the mean and count of each one's points, and each point's row in those. Spoils `keys`."""
+    of_point, keys, sums = _gather(points, keys)
     order = ascending(_from_corner(keys)) if sort else np.arange(len(keys)).astype(np.uint32)
     centres, counts = np.empty((len(order), 3), np.float32), np.empty(len(order), np.int64)
     rank, ordered = np.empty(len(order), np.int32), np.empty(len(order), np.int64)
@@ -83,14 +70,19 @@ def _from_corner(keys: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True)
-def _gather(points: np.ndarray, per_metre: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _keys(points: np.ndarray, per_metre: float) -> np.ndarray:
     flat, keys = points.reshape(-1), np.empty(len(points), np.int64)
     for i in range(len(points)):  # on its own, this loop compiles to SIMD
         key = np.int64(0)
         for axis in range(3):
             key = key << KEY_BITS | np.int32(min(max(flat[3 * i + axis] * per_metre + KEY_CENTRE, 0.0), KEY_MASK))
         keys[i] = key
-    bits, runs = 4, 1
+    return keys
+
+
+@njit(cache=True, nogil=True)
+def _gather(points: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    flat, bits, runs = points.reshape(-1), 4, 1
     for i in range(1, len(keys)):
         runs += keys[i] != keys[i - 1]
     while 1 << bits < 1.5 * runs:

@@ -26,11 +26,12 @@ class CompletionNode(StreamNode):
         return stream, stream.completer.device
 
     def describe(self, stream: Any, frame: Any, took_s: float) -> Status:
-        summary = stream.completer.summary
+        summary = frame.summary
         self._pacer.record(took_s, summary.network_s, summary.refresh_spent)
         values = {
             "objects": len(frame.objects),
             "waiting_objects": sum(not each.completed for each in frame.objects),
+            "unexplained_points": len(summary.unexplained_rows),
             "refresh_objects": stream.refresh,
             "support": summary.support,
             "left_out": ", ".join(f"{count} {reason}" for reason, count in summary.skipped.items()),

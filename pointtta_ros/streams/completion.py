@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Container, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from transforms3d.quaternions import mat2quat
 
 from pointtta_ros.completion.completer import Completer
+from pointtta_ros.completion.results import CompletedObject, SceneSummary
 from pointtta_ros.completion.settings import CompletionSettings
 from pointtta_ros.errors import InputError
 from pointtta_ros.io.messages import Outgoing, frame_id, matrix, tf_message
@@ -65,19 +67,25 @@ class CompletionStream(Stream[CompletionStreamSettings, CompletionFrame]):
         context = self._context(cloud, patient=False)
         if self.settings.object:
             objects = [self.completer.complete(cloud.points, viewpoint=context.viewpoint, up=self._up(context))]
-        else:
-            objects = self.completer.track(
-                cloud.points,
-                time_s,
-                context.T_world_cloud,
-                None if context.detections is None else _box_rows(context),
-                viewpoint=context.viewpoint,
-                up=self._up(context),
-                T_base_sensor=context.T_base_cloud,
-                refresh=self.refresh,
-            )
-        given = [] if context.detections is None else context.detections.detections
-        return CompletionFrame(cloud, objects, given, context.viewpoint, context.T_world_cloud)
+            return CompletionFrame(cloud, objects, [], context.viewpoint, context.T_world_cloud, SceneSummary(1, 1))
+        objects = self.completer.track(
+            cloud.points,
+            time_s,
+            context.T_world_cloud,
+            None if context.detections is None else _box_rows(context),
+            labels=self._labels(cloud),
+            viewpoint=context.viewpoint,
+            up=self._up(context),
+            T_base_sensor=context.T_base_cloud,
+            refresh=self.refresh,
+        )
+        summary, given = self.completer.summary, [] if context.detections is None else context.detections.detections
+        if summary.warning:  # the completer has logged it
+            self.warnings = self.warnings | {"scene": summary.warning}
+        objects = [_with_class(each, given) for each in objects]
+        return CompletionFrame(
+            cloud, objects, given, context.viewpoint, context.T_world_cloud, summary, bool(self.settings.label_field)
+        )
 
     def _context(self, cloud: Cloud, patient: bool) -> _Context:
         detections, viewpoint = self._detections_for(cloud, patient), self._viewpoint(cloud)
@@ -91,7 +99,7 @@ class CompletionStream(Stream[CompletionStreamSettings, CompletionFrame]):
 
     def _detections_for(self, cloud: Cloud, patient: bool) -> Any:
         mode = self.settings.use_detections
-        if mode == "never":
+        if mode == "never" or self.settings.label_field:
             return None
         detections = self._companions.nearest(cloud.stamp_ns, self.settings.detection_tolerance_s)
         if detections is None and (mode == "always" or self._companions.nearest(cloud.stamp_ns, DETECTOR_SILENCE_S)):
@@ -106,6 +114,12 @@ class CompletionStream(Stream[CompletionStreamSettings, CompletionFrame]):
         if axis != "auto":
             return np.eye(3)["xyz".index(axis[-1])] * (-1 if axis.startswith("minus") else 1)
         return next((T[2, :3] for T in (context.T_base_cloud, context.T_world_cloud) if T is not None), None)
+
+
+def _with_class(completed: CompletedObject, detections: list[Any]) -> CompletedObject:
+    results = () if completed.box_index is None else detections[completed.box_index].results
+    best = max((each.hypothesis for each in results), key=lambda each: each.score, default=None)
+    return replace(completed, category=best.class_id) if best is not None and best.class_id else completed
 
 
 def _box_rows(context: _Context) -> np.ndarray:

@@ -1,18 +1,20 @@
 """One cloud's completed objects, as arrays and as messages."""
 
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
-from pointtta_ros.completion.results import CompletedObject
+from pointtta_ros.completion.results import CompletedObject, SceneSummary
 from pointtta_ros.io.messages import Outgoing, header, pose, xyz
-from pointtta_ros.io.pointcloud2 import Cloud, encode_parts
+from pointtta_ros.io.pointcloud2 import Cloud, cloud_message, encode_parts
 from pointtta_ros.streams.markers import CUBE, Markers, colour_of
 
 OUTPUTS = {
     "completed": "sensor_msgs/msg/PointCloud2",
+    "unexplained": "sensor_msgs/msg/PointCloud2",
     "objects": "vision_msgs/msg/Detection3DArray",
     "markers": "visualization_msgs/msg/MarkerArray",
 }
@@ -25,6 +27,12 @@ class CompletionFrame:
     detections: Sequence[Any] = ()  # the Detection3D messages that `box_index` counts
     viewpoint: np.ndarray | None = None
     T_world_cloud: np.ndarray | None = None
+    summary: SceneSummary = field(default_factory=SceneSummary)
+    labelled: bool = False  # the objects came from the cloud's labels
+
+    @property
+    def unexplained(self) -> np.ndarray:
+        return self.cloud.points.take(self.summary.unexplained_rows, axis=0)
 
     def columns(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """The points of all objects, and the fields that go with them."""
@@ -35,6 +43,8 @@ class CompletionFrame:
         head = header(self.cloud.frame_id, self.cloud.stamp_ns)
         if "completed" in topics:
             yield Outgoing("completed", OUTPUTS["completed"], {"header": head, **encode_parts(self._parts())})
+        if "unexplained" in topics:
+            yield cloud_message("unexplained", head, self.unexplained)
         if "objects" in topics:
             detections = [self._detection(each, head) for each in self.objects]
             yield Outgoing("objects", OUTPUTS["objects"], {"header": head, "detections": detections})
@@ -44,19 +54,22 @@ class CompletionFrame:
     def _parts(self) -> list[tuple[np.ndarray, dict[str, np.ndarray]]]:
         parts = [_part(each.points, each.normals, each.confidence, each.inferred, each.id) for each in self.objects]
         nothing = np.empty((0, 3), np.float32)
-        return parts or [_part(nothing, nothing, nothing[:, 0], np.empty(0, bool), 0)]
+        parts = parts or [_part(nothing, nothing, nothing[:, 0], np.empty(0, bool), 0)]
+        for (points, columns), each in zip_longest(parts, self.objects) if self.labelled else ():
+            columns["label"] = np.full(len(points), each.label if each else 0, np.uint32)
+        return parts
 
     def _detection(self, completed: CompletedObject, head: dict[str, Any]) -> dict[str, Any]:
         centre = pose(completed.T_scan_object)
         given = () if completed.box_index is None else self.detections[completed.box_index].results
-        classes = [(each.hypothesis.class_id, each.hypothesis.score) for each in given] or [("object", completed.score)]
+        classes = [(each.hypothesis.class_id, each.hypothesis.score) for each in given]
         return {
             "header": head,
             "id": str(completed.id),
             "bbox": {"center": centre, "size": xyz(completed.box[3:6])},
             "results": [
                 {"hypothesis": {"class_id": name, "score": float(score)}, "pose": {"pose": centre}}
-                for name, score in classes
+                for name, score in classes or [(completed.category, completed.score)]
             ],
         }
 

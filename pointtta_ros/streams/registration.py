@@ -7,7 +7,7 @@ import numpy as np
 
 from pointtta_ros.errors import InputError
 from pointtta_ros.io.messages import Outgoing, frame_id, matrix
-from pointtta_ros.io.pointcloud2 import Cloud, decode
+from pointtta_ros.io.pointcloud2 import Cloud
 from pointtta_ros.io.structures import read_structures
 from pointtta_ros.registration.registrar import Registrar
 from pointtta_ros.registration.settings import RegistrationSettings
@@ -66,9 +66,6 @@ class RegistrationStream(Stream[RegistrationStreamSettings, RegistrationFrame]):
     def on_camera_info(self, message: Any) -> None:
         self._camera_info = message
 
-    def decode(self, message: Any) -> Cloud:
-        return decode(message, filter(None, [self.settings.label_field]), self.settings.max_cloud_points)
-
     def messages(self, frame: RegistrationFrame, topics: Container[str] | None = None) -> Iterator[Outgoing]:
         topics = OUTPUTS if topics is None else topics
         sending = self.settings.publish_tf and frame.fit.accepted
@@ -101,12 +98,6 @@ class RegistrationStream(Stream[RegistrationStreamSettings, RegistrationFrame]):
         T_parent_cloud = self.tf.lookup(self.settings.parent_frame or cloud.frame_id, cloud.frame_id, cloud.stamp_ns)
         viewpoint = self._viewpoint(cloud) if self.settings.use_viewpoint else None
         return _Context(self._world(cloud, patient), T_parent_cloud, viewpoint)
-
-    def _labels(self, cloud: Cloud) -> np.ndarray | None:
-        name = self.settings.label_field
-        if name and name not in cloud.fields:
-            raise InputError(f"the cloud has no field {name!r}; its fields are: {', '.join(cloud.fields) or 'x, y, z'}")
-        return cloud.fields.get(name)
 
     def _take_hint(self, cloud: Cloud) -> np.ndarray | None:
         if not self._hints:

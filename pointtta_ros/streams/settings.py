@@ -15,6 +15,9 @@ from pointtta_ros.settings.groups import CompletingNodeSettings
 class StreamSettings(Settings):
     cloud_units: str = setting("m", "The unit of the cloud's coordinates.", choices=tuple(METRES_PER), live=True)
     max_cloud_points: int = setting(5_000_000, "Larger clouds are skipped.", low=1, high=10_000_000, live=True)
+    label_field: str = setting(
+        "", "The cloud's field with a segmenter's labels: a number for each object, or organ_label.", live=True
+    )
     sensor_frame: str = setting("", "The sensor's TF frame, if clouds come in another one.", live=True)
     viewpoint: tuple[float, ...] = setting(
         (),
@@ -62,6 +65,8 @@ class CompletionStreamSettings(StreamSettings, CompletionSettings):
             object.__setattr__(self, "up_axis", "y")
         super().__post_init__()
         _check_child_frame(self.child_frame)
+        if self.label_field and (self.object or self.use_detections == "always"):
+            raise InputError(f"label_field cannot be used with {'object' if self.object else 'use_detections: always'}")
 
 
 @dataclass(frozen=True)
@@ -70,7 +75,6 @@ class RegistrationStreamSettings(StreamSettings, RegistrationSettings):
     structures: tuple[str, ...] = setting(
         (), "Tumours, vessels and landmarks in the mesh's frame: meshes, labelled NIfTI masks or Slicer markups."
     )
-    label_field: str = setting("", "The cloud's field that holds organ_label on the organ.", live=True)
     use_viewpoint: bool = setting(True, "Turn off for clouds merged from many views, or from CT.", live=True)
     publish_tf: bool = setting(True, "Publish TF frames for the organ and its structures.", live=True)
     child_frame: str = setting("liver", "The organ's TF frame. Structures get this, then _ and their name.", live=True)

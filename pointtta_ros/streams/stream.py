@@ -73,7 +73,7 @@ class Stream(ABC, Generic[AnyStreamSettings, Frame]):
         self.tf.add_message(message, static)
 
     def decode(self, message: Any) -> Cloud:
-        return decode(message, max_points=self.settings.max_cloud_points)
+        return decode(message, filter(None, [self.settings.label_field]), self.settings.max_cloud_points)
 
     def waiting_for(self, cloud: Cloud) -> str:
         """What has not yet arrived for this cloud's frame and stamp; empty once it can be processed."""
@@ -108,6 +108,12 @@ class Stream(ABC, Generic[AnyStreamSettings, Frame]):
             return cloud
         viewpoint = None if cloud.viewpoint is None else cloud.viewpoint * scale
         return dataclasses.replace(cloud, points=cloud.points * scale, viewpoint=viewpoint)
+
+    def _labels(self, cloud: Cloud) -> np.ndarray | None:
+        name = self.settings.label_field
+        if name and name not in cloud.fields:
+            raise InputError(f"the cloud has no field {name!r}; its fields are: {', '.join(cloud.fields) or 'x, y, z'}")
+        return cloud.fields.get(name)
 
     def _follow_jump(self, time_ns: int) -> None:
         if not 0 < time_ns < self._last_stamp_ns:

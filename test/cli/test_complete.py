@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers.bags import read_bag
+from helpers.streaming import street_frame
 
 from pointtta_ros.io.clouds import read_cloud, write_cloud
 from pointtta_ros.io.meshes import read_mesh
@@ -38,7 +39,30 @@ def test_a_scan_becomes_each_format_that_is_asked_for(pointtta, table):
     assert solids.closed
     assert solids.extent_m == pytest.approx(np.ptp(done.points, axis=0).max(), abs=0.05)
     assert Path("a.png").read_bytes().startswith(b"\x89PNG")
-    assert set(read_bag("a.mcap")) == {"/points", "/completed", "/objects", "/markers", "/diagnostics"}
+    assert set(read_bag("a.mcap")) == {"/points", "/completed", "/unexplained", "/objects", "/markers", "/diagnostics"}
+
+
+def test_boxes_from_a_file_and_labels_from_a_field_are_completed(pointtta):
+    frame = street_frame()
+    write_cloud("scan.pcd", frame.points, {"instance": np.where(frame.labels == 1, 5, 0).astype(np.uint16)})
+    row = ",".join(map(str, frame.boxes[1]))
+    Path("boxes.csv").write_text(
+        f"file,class,x,y,z,length,width,height,yaw\nscan.pcd,taxi,{row}\nother.pcd,bus,{row}\n"
+    )
+    for flag, category, label in (("--boxes boxes.csv", "taxi", None), ("--label-field instance", "vehicle", 5)):
+        assert pointtta(f"complete scan.pcd {flag} -o a.json --overwrite {QUICK}")[0] == 0
+        (record,) = json.loads(Path("a.json").read_text())["frames"]
+        assert [(each["category"], each["label"]) for each in record["objects"]] == [(category, label)]
+        assert np.linalg.norm(centres("a.json") - frame.boxes[1, :3]) < 0.4
+        assert record["unexplained_points"] > 0.8 * (frame.labels == 0).sum()
+    shutil.copy("scan.pcd", "third.pcd")
+    for flags, cause in (
+        ("--boxes boxes.csv", "no row of boxes.csv"),
+        ("--label-field ring", "no field 'ring'"),
+        ("--boxes boxes.csv --label-field instance", "cannot be used with"),
+    ):
+        code, printed = pointtta(f"complete third.pcd {flags} -o b.json --overwrite {QUICK}")
+        assert code == 2 and cause in printed
 
 
 def test_millimetres_in_are_millimetres_out(pointtta, table):
@@ -76,7 +100,7 @@ def test_a_bag_plays_beside_its_input_and_repeats_exactly(pointtta, table):
         assert pointtta(f"complete {table}/bag --topic points -o {name}/out --frames 2 --device cpu")[0] == 0
     assert Path("a/out/out.db3").read_bytes() == Path("b/out/out.db3").read_bytes()
     written, given = read_bag("a/out"), read_bag(table / "bag")["/points"]
-    assert set(written) == {"/completed", "/objects", "/markers", "/diagnostics"}
+    assert set(written) == {"/completed", "/unexplained", "/objects", "/markers", "/diagnostics"}
     assert [each.header.stamp.nanosec for each in written["/completed"]] == [
         each.header.stamp.nanosec for each in given[:2]
     ]

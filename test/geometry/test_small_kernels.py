@@ -8,7 +8,6 @@ from numpy.polynomial.polynomial import polyvander2d
 
 from pointtta_ros.geometry.measures import mean_moves, quantile
 from pointtta_ros.geometry.ordering import ascending, order_along, scattered_order, shuffled_rows
-from pointtta_ros.geometry.plane_fits import largest_plane
 from pointtta_ros.geometry.sampling import unit
 from pointtta_ros.geometry.surface_fits import quadric_misfit, sheet_misfit
 from pointtta_ros.geometry.transforms import rigid, transformed, yaw_rotation
@@ -41,18 +40,6 @@ def test_a_shuffle_takes_each_point_once_however_often_it_is_repeated():
     for count, expected in [(200, 200), (1000, 300)]:
         drawn = points[shuffled_rows(points, count)]
         assert len(drawn) == len(np.unique(drawn, axis=0)) == expected
-
-
-def test_the_largest_plane_is_found_among_clutter_and_may_be_held_level():
-    wall, floor = (
-        cloud(600) * np.float32([0.002, 1, 1]) + np.float32([2, 0, 0]),
-        cloud(300, 1) * np.float32([1, 1, 0.002]),
-    )
-    points = np.concatenate([wall, floor - np.float32([0, 0, 1.5]), cloud(200, 2)])
-    for least_z, axis, distance, count in [(0.0, 0, 2.0, 600), (0.9, 2, 1.5, 300)]:
-        normal, offset, found, noise = largest_plane(points, 0.01, least_z)
-        assert (abs(normal[axis]), abs(offset), found) == pytest.approx((1, distance, count), abs=1e-3)
-        assert noise == pytest.approx(0.68 * 0.002, rel=0.15)
 
 
 def test_mean_moves_is_the_mean_distance_between_two_placements():

@@ -204,3 +204,10 @@ def test_repeated_interrupts_end_it_cleanly_in_mid_frame(node, scene):
         if node.process.poll() is not None:
             break
     assert node.process.returncode == 0
+
+
+def test_a_scan_with_no_ground_is_a_warning_and_its_obstacles_go_out(node):
+    wall = np.float32(np.random.default_rng(0).uniform((-20, -0.01, -1), (20, 0.01, 3), (9000, 3)))
+    walls = np.concatenate([wall + np.float32([0, 6, 0]), wall - np.float32([0, 6, 0])])
+    assert len(decode(node.answer("unexplained", walls)).points) == len(walls)
+    assert node.wait_for_reason("no ground or table")["level"] == WARN

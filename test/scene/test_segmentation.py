@@ -2,10 +2,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers.scenes import read_scene
 from scipy.spatial.transform import Rotation
 
 from pointtta_ros import InputError
-from pointtta_ros.completion.scene.reading import read_scene
 from pointtta_ros.completion.settings import SceneSettings
 from pointtta_ros.completion.simulation.scenes import BACKGROUND, street
 from pointtta_ros.geometry.transforms import rigid, transformed, yaw_rotation
@@ -31,8 +31,8 @@ def test_vehicles_are_found_on_slopes_and_nothing_else(slope, index):
     assert set(labels) >= set(np.flatnonzero(np.bincount(frame.labels + 1)[1:] > 150))
 
 
-def test_skipped_clusters_are_counted_and_can_be_kept(drive):
-    assert {"wall", "pole", "foliage", "scrap"} <= read_scene(drive[0].points, SceneSettings()).skipped.keys()
+def test_skipped_proposals_are_counted_and_can_be_kept(drive):
+    assert read_scene(drive[0].points, SceneSettings(min_score=1)).skipped["low score"] >= 3
     assert BACKGROUND in found(drive[0], settings=SceneSettings(skip_background=False))
 
 

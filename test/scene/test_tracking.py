@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+from helpers.scenes import crate, on_a_road, placed
 from scipy.spatial import cKDTree
 
 from pointtta_ros import InputError
 from pointtta_ros.completion.scene.fusion import Memory, View
 from pointtta_ros.completion.simulation.scenes import street
+from pointtta_ros.completion.simulation.shapes import procedural_shape
 
 
 def by_truth(objects, frame):
@@ -94,6 +96,41 @@ def test_an_id_outlasts_an_occlusion_and_a_bad_frame(completer, drive):
     with pytest.raises(InputError, match="rigid"):
         completer.track(drive[2].points, 0.3, 2 * np.eye(4))
     assert ids(completer.track(drive[2].points, 0.4, refresh=0), drive[2]) == before
+
+
+def a_car(x, y, **motion):
+    return placed(procedural_shape("car", np.random.default_rng(1)), x, y, **motion)
+
+
+def test_a_new_object_is_unexplained_until_it_is_seen_again(completer):
+    one, two = (on_a_road(cars).frame(0) for cars in ([a_car(8, 4)], [a_car(8, 4), a_car(-8, -4)]))
+    counts, left = [], []
+    for number, frame in enumerate([one, two, one, two, two]):
+        objects = completer.track(frame.points, number / 10)
+        counts.append(len(objects))
+        left.append(np.isin(completer.summary.unexplained_rows, np.flatnonzero(frame.labels == 1)).sum())
+    assert counts == [1, 1, 1, 1, 2] and abs(objects[0].id - objects[1].id) == 1
+    assert min(left[1], left[3]) > 0.9 * (two.labels == 1).sum() > 10 * left[4]
+
+
+def test_a_car_coasts_behind_a_wall_and_keeps_its_id_and_size(completer):
+    scene = on_a_road([a_car(-13, 12, speed_m_s=10.0)], [placed(crate(4.5, 0.3, 6), 0, 5)])
+    history = []
+    for frame in map(scene.frame, range(26)):
+        (car,) = [
+            each for each in completer.track(frame.points, frame.stamp_s, frame.T_world_sensor) if each.box[1] > 9
+        ]
+        history.append(car)
+        assert np.linalg.norm(car.box[:3] - frame.boxes[0, :3]) < 1.0
+    hidden = [each for each in history if not len(each.scan_rows)]
+    assert len({each.id for each in history}) == 1 and np.ptp([each.box[3] for each in history]) < 0.5
+    assert len(hidden) >= 4 and hidden[-1].score < hidden[0].score and all(each.inferred.all() for each in hidden)
+
+
+def test_an_object_that_is_seen_to_be_gone_is_not_published(completer):
+    for number, cars in enumerate([[a_car(8, 4)]] * 3 + [[]]):
+        objects = completer.track(on_a_road(cars).frame(0).points, number / 10)
+        assert len(objects) == len(cars)
 
 
 def test_ids_last_at_motorway_speed_without_odometry(completer):

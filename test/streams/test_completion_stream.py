@@ -50,7 +50,7 @@ def ids(answered):
 
 def test_outputs_carry_the_input_header_and_keep_measured_points_apart(make_stream, scene):
     answered = answer(make_stream(), scene.points, 7.25, "lidar")
-    assert answered.keys() == {"completed", "objects", "markers"}
+    assert answered.keys() == {"completed", "unexplained", "objects", "markers"}
     assert worst_centre_error_m(answered["objects"], scene.boxes[:, :3]) < 0.5
     completed = decode(
         answered["completed"], ["inferred", "object_id", "confidence", "normal_x", "normal_y", "normal_z"]
@@ -221,3 +221,15 @@ def test_running_out_of_gpu_memory_skips_one_frame(make_stream, scene, monkeypat
         with pytest.raises(InputError, match="out of GPU memory"):
             answer(stream, scene.points, 1.0)
     assert worst_centre_error_m(answer(stream, scene.points, 1.1)["objects"], scene.boxes[:, :3]) < 0.5
+
+
+def test_a_label_field_chooses_the_objects_and_the_rest_is_unexplained(make_stream, scene):
+    stream = make_stream(label_field="instance")
+    answered = answer(stream, scene.points, 1.0, instance=np.where(scene.labels == 1, 9, 0).astype(np.uint8))
+    assert worst_centre_error_m(answered["objects"], scene.boxes[1:, :3]) < 0.5
+    assert answered["objects"].detections[0].results[0].hypothesis.class_id == "vehicle"
+    assert set(decode(answered["completed"], ["label"]).fields["label"]) == {9}
+    other = scene.points[(scene.labels == 0) & (scene.points[:, 2] > -1.5)]
+    assert set(map(tuple, other)) <= set(map(tuple, decode(answered["unexplained"]).points))
+    with pytest.raises(InputError, match="no field 'instance'"):
+        answer(stream, scene.points, 1.1)

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from enum import Enum
 from itertools import pairwise
 
 import numpy as np
 
 from pointtta_ros.completion.objects import INPUT_POINTS
 from pointtta_ros.geometry.nearby import moved
-from pointtta_ros.geometry.sightlines import seen_through
+from pointtta_ros.geometry.sightlines import visibility
 from pointtta_ros.geometry.transforms import inverse
 from pointtta_ros.geometry.upright_icp import aligned, misfit, probe_normals
 from pointtta_ros.geometry.voxels import thinned
@@ -17,8 +18,9 @@ from pointtta_ros.geometry.voxels import thinned
 NEW_VIEW_RAD = math.radians(3)
 _PROBE_POINTS = 224
 _TARGET_POINTS = 1024
-_REACH_SHARE = 0.06  # of the object's diagonal, as is the next
-_EMPTY_MARGIN_SHARE = 0.03
+_REACH_SHARE = 0.06  # of the object's diagonal, as are the next two
+_EMPTY_MARGIN_SHARE, _COVER_MARGIN_SHARE = 0.03, 0.08
+_LEAST_COVERED = 0.4  # a sparse sensor has no return at all in many directions
 _GOOD_MISFIT, _WORST_MISFIT = 0.33, 0.6
 _MOST_CONTRADICTED = 0.06
 
@@ -31,6 +33,13 @@ class View:
     eye: list[float]
 
 
+class Presence(Enum):
+    SEEN = "found in this scan"
+    HIDDEN = "behind something"
+    OVERLOOKED = "not found, though there are returns in its place"
+    GONE = "seen through, or out of view"
+
+
 @dataclass(frozen=True)
 class Sight:
     """The space that one scan saw to be empty."""
@@ -39,7 +48,14 @@ class Sight:
     T_sensor_points: np.ndarray
 
     def contradicts(self, points: np.ndarray, size_m: float) -> np.ndarray:
-        return seen_through(points, self.T_sensor_points, self.depths, _EMPTY_MARGIN_SHARE * size_m)
+        return visibility(points, self.T_sensor_points, self.depths, _EMPTY_MARGIN_SHARE * size_m)[0]
+
+    def presence(self, points: np.ndarray, size_m: float) -> Presence:
+        """Of an object that was not found, and whose near side would be at these points."""
+        through, hidden, met = visibility(points, self.T_sensor_points, self.depths, _COVER_MARGIN_SHARE * size_m)
+        if _share(through) > _MOST_CONTRADICTED or _share(hidden | met) < _LEAST_COVERED:
+            return Presence.GONE
+        return Presence.HIDDEN if _share(hidden) > _share(met) else Presence.OVERLOOKED
 
 
 def angle_between(eye: list[float], other: list[float]) -> float:

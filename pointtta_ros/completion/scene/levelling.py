@@ -1,4 +1,4 @@
-"""A scan as the later stages want it: wanted points only, z up, the sensor at the origin, and its scale known."""
+"""A scan as the later stages want it: wanted points only, z up, and the sensor at the origin."""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,21 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from pointtta_ros.completion.scene.planes import is_all_round
 from pointtta_ros.completion.settings import SceneSettings
 from pointtta_ros.errors import InputError
-from pointtta_ros.geometry.boxes import box_around, inside_box
+from pointtta_ros.geometry.boxes import inside_box
 from pointtta_ros.geometry.measures import distances_from, mean_of, quantile
 from pointtta_ros.geometry.nearby import moved
 from pointtta_ros.geometry.ordering import shuffled_rows
 from pointtta_ros.geometry.transforms import rigid
-from pointtta_ros.geometry.voxels import usable_points, voxelise
+from pointtta_ros.geometry.voxels import usable_points
 
-_SAMPLE_POINTS = 3000
+_SAMPLE_POINTS = 768
 _FARTHEST_SENSOR_M = 300.0
-_SMALLEST_ROOM_M = 4.0
 _LARGEST_SCAN_M = 100.0  # typical range; single points may be much farther
-_LARGEST_SCALE_M = 12.0  # farther sensors see the same things
 
 
 @dataclass(frozen=True)
@@ -28,34 +25,18 @@ class LevelScan:
     points: np.ndarray  # float32
     rows: np.ndarray  # each point's row in the input
     T_scan_level: np.ndarray
-    scale_m: float  # the typical range, of which every threshold is a share
-    sample: np.ndarray  # a few points, spread evenly over the surfaces
-    sensor_known: bool  # if not, the origin is only the middle of the points
+    sample: np.ndarray  # a few distinct points, shuffled
+    sensor_known: bool  # if not, the origin is only the middle of the points, or an estimate
 
     @cached_property
-    def bounds(self) -> list[float]:
-        """The sample's box."""
-        return box_around(self.sample, 0.0, 0).tolist()
+    def range_m(self) -> float:
+        """The median distance from the origin."""
+        return max(quantile(distances_from(self.sample, (0.0, 0.0, 0.0)), 0.5), 1e-4)
 
     @cached_property
-    def view(self) -> float:
-        """The scan's diagonal over its distance: above 1 where a background fills the sensor's view."""
-        return math.hypot(*self.bounds[3:6]) / (math.hypot(*self.bounds[:3]) + 1e-9) if self.sensor_known else 0.0
-
-    @property
-    def is_centred(self) -> bool:
-        """Whether the origin is in its middle, as it is in files of single objects."""
-        return self.view > 6
-
-    def by_scale(self, small: tuple[float, float], large: tuple[float, float]) -> float:
-        """Between two values, each given with the scale at which it holds."""
-        share = min(max((self.scale_m - small[0]) / (large[0] - small[0]), 0.0), 1.0)
-        return small[1] + share * (large[1] - small[1])
-
-    def is_surroundings(self, max_size_m: float) -> bool:
-        """Whether it is too large for one object, or a room round the sensor (which is never in its exact middle)."""
-        diagonal_m = math.hypot(*self.bounds[3:6])
-        return diagonal_m > 1.3 * max_size_m or (diagonal_m > _SMALLEST_ROOM_M and 3 < self.view < 40)
+    def spread_m(self) -> float:
+        """The median distance from the points' middle."""
+        return max(quantile(distances_from(self.sample, mean_of(self.sample)), 0.5), 1e-5)
 
     def with_up(self, up: np.ndarray) -> "LevelScan":
         if up[2] == 1:
@@ -103,8 +84,10 @@ def level_scan(
     if wanted is not None:
         centred, rows = centred[wanted], rows[wanted]
     sample = centred.take(shuffled_rows(centred, _SAMPLE_POINTS), axis=0)
-    scale_m = _scale(sample) if len(sample) else 1.0
-    return LevelScan(centred, rows, T_scan_level, scale_m, voxelise(sample, 0.02 * scale_m).centres, sensor_known)
+    scan = LevelScan(centred, rows, T_scan_level, sample, sensor_known)
+    if len(sample) and min(scan.range_m, across_m := 2 * scan.spread_m) > _LARGEST_SCAN_M:
+        raise InputError(f"the scan is over {across_m:,.0f} m across; crop it, or if it is in mm divide it by 1000")
+    return scan
 
 
 def turned(points: np.ndarray, R_scan_level: np.ndarray) -> np.ndarray:
@@ -122,14 +105,3 @@ def _wanted(centred: np.ndarray, settings: SceneSettings, T_base_centred: np.nda
             T_box_centred = rigid(np.eye(3), -(low + high) / 2) @ T_base_centred
             tests.append(inside_box(centred, T_box_centred, (high - low) / 2) == keep_inside)
     return np.logical_and.reduce(tests) if tests else None
-
-
-def _scale(sample: np.ndarray) -> float:
-    ranges = distances_from(sample, (0.0, 0.0, 0.0))
-    # Most returns of a spinning LiDAR can come from its own mount.
-    if is_all_round(sample, 0.6) and 0.15 * len(sample) < np.count_nonzero(beyond := ranges > 1.0) < len(sample):
-        sample, ranges = sample.compress(beyond, axis=0), ranges[beyond]
-    spread_m, range_m = quantile(distances_from(sample, mean_of(sample)), 0.5), quantile(ranges, 0.5)
-    if min(range_m, 2 * spread_m) > _LARGEST_SCAN_M:
-        raise InputError(f"the scan is over {2 * spread_m:,.0f} m across; crop it, or if it is in mm divide it by 1000")
-    return max(min(range_m, 6 * spread_m, 3 * spread_m + 0.4, _LARGEST_SCALE_M), 1e-4)

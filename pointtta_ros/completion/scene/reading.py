@@ -1,24 +1,22 @@
 """From what a caller passed to objects in a level frame."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 
 from pointtta_ros.arguments import checked_pose, checked_viewpoint
-from pointtta_ros.completion.inputs import checked_box, checked_boxes, checked_direction
-from pointtta_ros.completion.results import SceneSummary
+from pointtta_ros.completion.inputs import GivenBox, checked_box, checked_boxes, checked_direction, checked_labels
+from pointtta_ros.completion.scene.finding import found_segments
+from pointtta_ros.completion.scene.instances import boxed_segments, labelled_segments
+from pointtta_ros.completion.scene.judging import Judging
+from pointtta_ros.completion.scene.layout import Layout, LayoutFinder
 from pointtta_ros.completion.scene.levelling import LevelScan, centred_points, level_rotation, level_scan, turned
-from pointtta_ros.completion.scene.locating import bearing_up, misplaced_sensor
-from pointtta_ros.completion.scene.planes import Z, find_up, is_all_round, snapped, usual_up
-from pointtta_ros.completion.scene.segments import (
-    MIN_DISTINCT_POINTS,
-    Segment,
-    level_box,
-    segment,
-    whole_segment,
-)
+from pointtta_ros.completion.scene.networks import SceneNetworks
+from pointtta_ros.completion.scene.segments import MIN_DISTINCT_POINTS, Segment, level_box, whole_segment
+from pointtta_ros.completion.scene.standing import ON_THE_GROUND, Standing
 from pointtta_ros.completion.settings import SceneSettings
 from pointtta_ros.errors import InputError
 from pointtta_ros.geometry.boxes import box_around
@@ -26,24 +24,21 @@ from pointtta_ros.geometry.measures import distances_from
 from pointtta_ros.geometry.transforms import rigid
 
 ORIGIN = (0.0, 0.0, 0.0)
+_Z = np.array([0.0, 0.0, 1.0])
 _SMALLEST_OBJECT_M = 1e-5
+_NO_SUPPORT = "no ground or table was found, so objects are less sure and all other points count as obstacles"
+_NO_UP = f"{_NO_SUPPORT}; up is a guess from the frame's axes: give it, or the sensor's mount"
 
 
 @dataclass(frozen=True)
 class Scene:
     scan: LevelScan
     segments: list[Segment]  # nearest first
-    skipped: Counter[str]
-    supported: bool
-    whole: bool  # the scan is one object
-
-    @property
-    def is_furnished(self) -> bool:
-        return self.supported and bool(self.segments)
-
-    def summary(self, refreshed: int, network_s: float, refresh_spent: float) -> SceneSummary:
-        support, up = "ground" if self.supported else "none", tuple(self.scan.T_scan_level[:3, 2].tolist())
-        return SceneSummary(len(self.segments), refreshed, dict(self.skipped), support, up, network_s, refresh_spent)
+    obstacles: np.ndarray  # for each of the scan's points: it is not part of the ground
+    skipped: Counter[str] = field(default_factory=Counter)
+    supported: bool = False
+    whole: bool = False  # the scan is one object
+    warning: str = ""
 
 
 def read_object(
@@ -51,7 +46,7 @@ def read_object(
 ) -> tuple[Segment, np.ndarray]:
     """All the points as one segment, and T_scan_level."""
     given = None if box is None else checked_box(box)
-    up = checked_direction("up", up) if up is not None else Z if given is None else given.T_scan_box[:3, 2]
+    up = checked_direction("up", up) if up is not None else _Z if given is None else given.T_scan_box[:3, 2]
     centred, rows, origin, sensor_known = centred_points(points, checked_viewpoint(viewpoint))
     T_scan_level = rigid(level_rotation(up), origin)
     bounds = None if given is None else level_box(given, T_scan_level)
@@ -63,49 +58,72 @@ def read_object(
     return whole, T_scan_level
 
 
-def read_scene(
-    points: np.ndarray,
-    settings: SceneSettings,
-    boxes: ArrayLike | None = None,
-    viewpoint: ArrayLike | None = ORIGIN,
-    up: ArrayLike | None = None,
-    T_base_sensor: ArrayLike | None = None,
-    T_world_scan: np.ndarray | None = None,
-) -> Scene:
-    given = checked_boxes(boxes)
-    T_base_scan = None if T_base_sensor is None else checked_pose("T_base_sensor", T_base_sensor)
-    if up is None and T_base_scan is not None:
-        up = T_base_scan[2, :3]
-    if up is None and given:
-        up = np.median([box.T_scan_box[:3, 2] for box in given], axis=0)
-    known_up = None if up is None else checked_direction("up", up)
-    origin = checked_viewpoint(viewpoint)
-    scan = level_scan(points, settings, origin, T_base_scan)
-    if not len(scan.points):
-        return Scene(scan, [], Counter(), supported=False, whole=False)
+class SceneReader:
+    """One that is kept through a stream settles on the sensor's mount."""
 
-    def cut(scan: LevelScan, up: np.ndarray) -> Scene:
-        level = scan.with_up(up)
-        return Scene(level, *segment(level, settings, given))
+    def __init__(self, networks: SceneNetworks, tracking: bool = False) -> None:
+        self._networks, self._tracking = networks, tracking
+        self._layouts = LayoutFinder(networks.layout)
 
-    # Readings that overrule the frame's own word must find objects to be believed.
-    if (origin is None or not origin.any()) and (found := misplaced_sensor(scan, known_up)):
-        moved = level_scan(points, settings, found[0], T_base_scan)
-        if (
-            len(moved.points)
-            and (scene := cut(moved, snapped(found[1], Z) if known_up is None else known_up)).is_furnished
-        ):
-            return scene
-    if known_up is not None:
-        return cut(scan, known_up)
+    def expect_up(self, up: np.ndarray) -> None:
+        """Odometry's z is usually up, but a frame that a camera started in need not be level."""
+        self._layouts.expect_up(up)
 
-    likely = None if T_world_scan is None else T_world_scan[2, :3]
-    up, usual = find_up(scan.sample, 0.012 * scan.scale_m, likely), usual_up(scan.sample, likely)
-    first = cut(scan, up)
-    if first.supported:
-        return first
-    unlikely = None if is_all_round(scan.sample, 0.6) else bearing_up(scan)
-    if unlikely is not None and (scene := cut(scan, unlikely)).is_furnished:
-        return scene
-    # A plane that carries nothing is an object's side, and says nothing of up.
-    return first if np.array_equal(up, usual) else cut(scan, usual)
+    @torch.inference_mode()
+    def read(
+        self,
+        points: np.ndarray,
+        settings: SceneSettings,
+        boxes: ArrayLike | None = None,
+        labels: ArrayLike | None = None,
+        viewpoint: ArrayLike | None = ORIGIN,
+        up: ArrayLike | None = None,
+        T_base_sensor: ArrayLike | None = None,
+    ) -> Scene:
+        if boxes is not None and labels is not None:
+            raise InputError("give boxes or labels, not both")
+        given, numbers = checked_boxes(boxes), checked_labels(labels, len(points))
+        T_base_scan = None if T_base_sensor is None else checked_pose("T_base_sensor", T_base_sensor)
+        if up is None and T_base_scan is not None:
+            up = T_base_scan[2, :3]
+        if up is None and given:
+            up = np.median([box.T_scan_box[:3, 2] for box in given], axis=0)
+        known_up, origin = None if up is None else checked_direction("up", up), checked_viewpoint(viewpoint)
+
+        scan = level_scan(points, settings, origin, T_base_scan)
+        if len(scan.sample) < MIN_DISTINCT_POINTS:
+            return Scene(scan, [], np.ones(len(scan.points), bool))
+        layout = self._layouts.find(
+            scan,
+            lambda elsewhere: level_scan(points, settings, elsewhere, T_base_scan),
+            known_up,
+            viewpoint_given=origin is not None and bool(origin.any()),
+            may_be_one_object=given is None and numbers is None and 2 * scan.spread_m < settings.max_size_m,
+        )
+        return _one_object(layout.scan, settings) if layout.one_object else self._cut(layout, settings, given, numbers)
+
+    def _cut(
+        self, layout: Layout, settings: SceneSettings, boxes: list[GivenBox] | None, labels: np.ndarray | None
+    ) -> Scene:
+        scan, standing = layout.scan, Standing.on(layout, settings.support_tolerance_m)
+        judging = Judging(self._networks, standing)
+        if boxes is not None:
+            segments, skipped = boxed_segments(scan, judging, boxes)
+        elif labels is not None:
+            segments, skipped = labelled_segments(scan, judging, labels.take(scan.rows))
+        else:
+            segments, skipped = found_segments(scan, judging, settings, self._tracking)
+        segments.sort(key=lambda each: (each.faint, each.range_m))
+        skipped += Counter({"over max_objects": sum(not each.faint for each in segments[settings.max_objects :])})
+        nearest = sorted(segments[: settings.max_objects], key=lambda each: each.range_m)
+        warning = "" if layout.supports else _NO_SUPPORT if layout.up_known else _NO_UP
+        return Scene(scan, nearest, standing.of_point != ON_THE_GROUND, skipped, bool(layout.supports), warning=warning)
+
+
+def _one_object(scan: LevelScan, settings: SceneSettings) -> Scene:
+    whole, obstacles = whole_segment(scan.points, scan.rows, scan.sensor_known), np.ones(len(scan.points), bool)
+    if len(scan.points) < settings.min_points or whole.bounds[3] > settings.max_size_m:
+        return Scene(
+            scan, [], obstacles, Counter(["over max_size_m" if whole.bounds[3] > settings.max_size_m else "scrap"])
+        )
+    return Scene(scan, [whole], obstacles, whole=True)

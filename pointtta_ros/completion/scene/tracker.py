@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from pointtta_ros.completion.scene.association import common_motion, common_shift, match
-from pointtta_ros.completion.scene.fusion import Sight
+from pointtta_ros.completion.scene.fusion import Presence, Sight
 from pointtta_ros.completion.scene.levelling import LevelScan
 from pointtta_ros.completion.scene.segments import Segment
 from pointtta_ros.completion.scene.tracks import Track
@@ -15,7 +15,9 @@ from pointtta_ros.geometry.transforms import inverse, rigid, transformed, yaw_ro
 
 _ASSUMED_STEP_S = 0.1  # between frames whose stamps repeat
 _FASTEST_SENSOR_M_S = 40.0
-_MOST_MISSED_FRAMES = 10
+_MOST_DOUBTED_FRAMES = 10
+_CONFIRMING_CREDIT = 1.7  # two sure sightings in a row, or more doubtful ones
+_LONGEST_WAIT_S = 0.5  # between frames; in a slower stream no object waits for the next to be confirmed
 
 
 class Tracker:
@@ -25,7 +27,7 @@ class Tracker:
 
     def reset(self) -> None:
         self.tracks: list[Track] = []
-        self._stamp_s, self._clock_s = math.nan, 0.0
+        self._stamp_s, self.clock_s, self._fresh = math.nan, 0.0, True
         self._T_scan_level = np.eye(4)
         self._T_world_scan: np.ndarray | None = None
         self._drift_per_s = np.zeros(4)  # the scene's last motion past the sensor: x, y, z, yaw
@@ -39,33 +41,58 @@ class Tracker:
         T_world_scan: np.ndarray | None,
         depths: np.ndarray | None,
         timeout_s: float,
+        searched: bool,
     ) -> list[Track]:
-        """The track of each segment."""
+        """The confirmed tracks that were seen, in the order of their segments, which were `searched` for or given."""
         if not 0 <= stamp_s - self._stamp_s <= timeout_s:
             self.reset()
         step_s = stamp_s - self._stamp_s if stamp_s > self._stamp_s + 1e-6 else _ASSUMED_STEP_S
-        self._stamp_s, self._clock_s = stamp_s, self._clock_s + step_s
+        self._stamp_s, self.clock_s = stamp_s, self.clock_s + step_s
         self.tracks = [
             track
             for track in self.tracks
-            if track.missed == 0 or (self._clock_s - track.seen_s <= timeout_s and track.missed <= _MOST_MISSED_FRAMES)
+            if not track.missed or (track.id and self.clock_s - track.seen_s <= timeout_s)
+            if track.doubted <= _MOST_DOUBTED_FRAMES
         ]
         odometry = T_world_scan is not None and self._T_world_scan is not None
         pairs = self._associate(scan, segments, step_s, T_world_scan if odometry else None)
         self._T_scan_level, self._T_world_scan = scan.T_scan_level, T_world_scan
 
-        for track in self.tracks:
-            track.missed += 1
+        # With no history to go by, as in the first search or after a cut to another scene, a scan stands alone.
+        alone = (
+            self._fresh
+            or step_s > _LONGEST_WAIT_S
+            or (not pairs and any(track.id and not track.missed for track in self.tracks))
+        )
+        self._fresh = not searched
+        for track in set(self.tracks) - set(pairs.values()):
+            track.miss(self.clock_s, depths)
         current = []
         for index, segment in enumerate(segments):
-            if index in pairs:
-                pairs[index].observe(segment, self._clock_s, odometry, depths)
+            if (seen := pairs.get(index)) is not None:
+                seen.observe(segment, self.clock_s, odometry, depths)
+            elif segment.faint:
+                continue
             else:
-                self.tracks.append(Track.begin(next(self._ids), segment, self._clock_s))
-            current.append(pairs.get(index, self.tracks[-1]))
+                self.tracks.append(seen := Track.begin(segment, self.clock_s))
+            if not seen.id and (alone or segment.is_given or seen.credit >= _CONFIRMING_CREDIT):
+                seen.id = next(self._ids)
+            current += [seen] * bool(seen.id)
         for track in self.tracks:
             track.sight = None if track.missed or depths is None else Sight(depths, track.T_level_track)
         return current
+
+    def coasting(self, seen: list[Track]) -> list[Track]:
+        """The completed tracks that were not found and may well be there still, unless a seen one is in their place."""
+        return [
+            track
+            for track in self.tracks
+            if track.presence in (Presence.HIDDEN, Presence.OVERLOOKED) and track.surface is not None
+            if all(
+                math.dist(track.coasted(self.clock_s)[:3, 3], each.centre) > min(track.size_m, each.size_m) / 2
+                for each in seen
+            )
+        ]
 
     def schedule(self, tracks: list[Track], budget: float, steps: int) -> tuple[list[Track], bool, float]:
         """The tracks to complete now, whether to adapt to them, and what that costs of the budget.
@@ -97,12 +124,13 @@ class Tracker:
 
         pairs = {}
         if self.tracks and segments:
-            before = np.array([track.centre + track.velocity * (self._clock_s - track.seen_s) for track in self.tracks])
+            before = np.array([track.centre + track.velocity * (self.clock_s - track.seen_s) for track in self.tracks])
             centres = np.array([segment.bounds[:3] for segment in segments])
             sizes_m = np.array([track.segment.size_m for track in self.tracks])
-            leeway_m = 0.0 if T_world_scan is not None else min(_FASTEST_SENSOR_M_S * step_s, scan.scale_m)
+            leeway_m = 0.0 if T_world_scan is not None else min(_FASTEST_SENSOR_M_S * step_s, scan.range_m)
             rows, found = self._match(transformed(T_now_before, before), sizes_m, centres, segments, leeway_m)
             pairs = {int(index): self.tracks[row] for row, index in zip(rows, found, strict=True)}
+            pairs = {index: track for index, track in pairs.items() if track.id or not segments[index].faint}
             if T_world_scan is None and pairs:
                 T_now_before = common_motion(before[rows], centres[found], sizes_m[rows])
                 self._drift_per_s = np.append(T_now_before[:3, 3] - recentring, yaw_of(T_now_before)) / step_s
@@ -115,7 +143,7 @@ class Tracker:
     ) -> tuple[np.ndarray, np.ndarray]:
         """`leeway_m` is how far the whole scene may have shifted unforeseen."""
         new_sizes_m = np.array([segment.size_m for segment in segments])
-        gates_m = np.array([track.gate_m(self._clock_s) for track in self.tracks])
+        gates_m = np.array([track.gate_m(self.clock_s) for track in self.tracks])
         gates_m += 0.03 * np.linalg.norm(expected, axis=1)
         rows, found, merit = match(expected, sizes_m, gates_m, centres, new_sizes_m)
         if leeway_m and merit < 1.5 * min(len(expected), len(centres)):

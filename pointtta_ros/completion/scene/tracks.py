@@ -2,37 +2,48 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from pointtta_ros.completion.objects import INPUT_POINTS, ObjectScan, Shape
-from pointtta_ros.completion.scene.fusion import NEW_VIEW_RAD, Memory, Sight, View, angle_between
+from pointtta_ros.completion.results import CATEGORIES
+from pointtta_ros.completion.scene.fusion import NEW_VIEW_RAD, Memory, Presence, Sight, View, angle_between
 from pointtta_ros.completion.scene.segments import Segment
+from pointtta_ros.completion.scene.sizes import SteadySize, grown_to
 from pointtta_ros.completion.surfaces import Surface
 from pointtta_ros.geometry.boxes import yaw_of
 from pointtta_ros.geometry.nearby import moved
 from pointtta_ros.geometry.transforms import inverse, rigid, transformed, yaw_rotation
 
-_VIEW_POINTS = 1536
+_VIEW_POINTS, _PROBE_POINTS = 1536, 256
 _FASTEST_OBJECT_M_S = 30.0
 _STALE_FRAMES = 20
 _LESSON_RAD = math.radians(12)
+_RESTING_SHARE = 0.1  # of its diagonal: an object this near the support stands on it
+_BELIEF_GAIN = 0.3  # of each sighting, in the score and the category
 
 
 @dataclass(eq=False)
 class Track:
     """Its own frame starts at the middle of its first points and moves with the object."""
 
-    id: int
     segment: Segment  # the latest
     seen_s: float
     T_level_track: np.ndarray
     centre: np.ndarray  # of the latest points, carried into the present level frame
     yaw_rad: float  # of their box, likewise
+    categories: np.ndarray  # the chance of each
+    score: float | None
+    credit: float  # the objectness of its sightings, summed
+    id: int = 0  # until it is confirmed
     velocity: np.ndarray = field(default_factory=lambda: np.zeros(3))  # against the scene, in the level frame
     sightings: int = 1
     missed: int = 0
+    doubted: int = 0  # frames since it was plainly seen, less those in which something hid it
+    presence: Presence = Presence.SEEN
+    box: np.ndarray = field(init=False)  # the latest segment's, at its steady size
+    size: SteadySize = field(default_factory=SteadySize)
     lessons_given: int = 0
     memory: Memory = field(default_factory=Memory)
     sight: Sight | None = None  # of the scan that last showed it, from the track's frame
@@ -46,9 +57,17 @@ class Track:
     frames_carried: int = 0
     lost_hold: bool = False  # the completion no longer fits the points
 
+    def __post_init__(self) -> None:
+        self._steady()
+
     @classmethod
-    def begin(cls, id: int, segment: Segment, stamp_s: float) -> "Track":
-        return cls(id, segment, stamp_s, rigid(np.eye(3), segment.bounds[:3]), segment.bounds[:3], segment.bounds[6])
+    def begin(cls, segment: Segment, stamp_s: float) -> "Track":
+        centre, belief = segment.bounds[:3], (segment.categories, segment.score, segment.objectness)
+        return cls(segment, stamp_s, rigid(np.eye(3), centre), centre, segment.bounds[6], *belief)
+
+    @property
+    def category(self) -> str:
+        return CATEGORIES[self.categories.argmax()]
 
     @property
     def size_m(self) -> float:
@@ -88,8 +107,31 @@ class Track:
         self.velocity += gain * ((placed[:3, 3] - still[:3, 3]) / elapsed_s - self.velocity)
         self.T_level_track, self.centre, self.segment = placed, segment.bounds[:3], segment
         self.yaw_rad, self.seen_s, self.missed = segment.bounds[6], stamp_s, 0
+        self.presence, self.doubted = Presence.SEEN, (self.doubted + 1) * segment.faint
+        self.categories = self.categories + _BELIEF_GAIN * (segment.score or 0.0) * (segment.categories - self.categories)
+        if self.score is None or segment.score is None:
+            self.score = segment.score
+        else:
+            self.score += _BELIEF_GAIN * (segment.score - self.score)
+        self.credit += segment.objectness
+        self._steady()
         self.sightings += 1
         self.frames_carried += 1
+
+    def miss(self, now_s: float, depths: np.ndarray | None) -> None:
+        self.presence = Presence.GONE
+        if depths is not None and self.memory.views:
+            near_side = self.memory.views[-1].points[:_PROBE_POINTS]
+            self.presence = Sight(depths, self.coasted(now_s)).presence(near_side, self.size_m)
+        self.missed, self.doubted = self.missed + 1, self.doubted + (self.presence != Presence.HIDDEN)
+
+    def coasted(self, now_s: float) -> np.ndarray:
+        """T_level_track, had it kept its velocity since it was seen."""
+        return _shifted(self.T_level_track, self.velocity * (now_s - self.seen_s))
+
+    def _steady(self) -> None:
+        segment = self.segment
+        self.box = self.size.steadied(segment, yaw_of(self.T_level_track)) if segment.box_index is None else segment.box
 
     def _guesses(self, segment: Segment, elapsed_s: float) -> Iterator[np.ndarray]:
         yield _shifted(self.T_level_track, self.velocity * elapsed_s)
@@ -121,11 +163,15 @@ class Track:
 
     def scan(self, view_limit: int) -> ObjectScan:
         """All that is known of the object, in the level frame."""
-        scan = scan_of(self.segment)
+        scan = scan_of(replace(self.segment, box=self.box))
         if not self._other_views(view_limit):
             return scan
         fused = self.memory.fused(moved(inverse(self.T_level_track), scan.points), self.size_m, self.sight)
-        return ObjectScan(moved(self.T_level_track, fused), scan.eye, scan.box, scan.support_z_m, fused=True)
+        points = moved(self.T_level_track, fused)
+        box = scan.box if scan.box is None or self.segment.box_index is not None else grown_to(scan.box, points)
+        import os
+        if os.environ.get("NOBOX"): box = None
+        return replace(scan, points=points, box=box, fused=True)
 
     def lesson(self, later: ObjectScan) -> list[ObjectScan]:
         """The earlier views from which the `later` scan shows much that was hidden, in the same frame."""
@@ -157,8 +203,11 @@ class Track:
 
 
 def scan_of(segment: Segment) -> ObjectScan:
-    box = None if segment.box_index is None else segment.bounds
-    return ObjectScan(segment.points[:INPUT_POINTS], segment.eye, box, segment.support_z_m)
+    box = None if segment.score is None and segment.box_index is None else segment.box
+    support_z_m = segment.support_z_m
+    if support_z_m is not None and segment.box[2] - segment.box[5] / 2 - support_z_m > _RESTING_SHARE * segment.size_m:
+        support_z_m = None  # it lies on something else
+    return ObjectScan(segment.points[:INPUT_POINTS], segment.eye, box, support_z_m)
 
 
 def _shifted(T: np.ndarray, shift: np.ndarray) -> np.ndarray:

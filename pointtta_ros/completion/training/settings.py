@@ -1,4 +1,4 @@
-"""Settings of `pointtta train completion`."""
+"""Settings of `pointtta train completion` and `pointtta train scene`."""
 
 from dataclasses import dataclass
 
@@ -28,3 +28,15 @@ class CompletionTrainingSettings(TrainingSettings):
     auxiliary_weight: float = setting(1.0, "The weight of the Bi-Aux losses.", low=0.0, high=1.0)
     backbone_pace: float = setting(1.0, "Multiplies the learning rate of completion, against Bi-Aux.", low=0, high=1)
     compile: bool = setting(False, "Use torch.compile (torch 2.6 or later): a slower start and faster steps.")
+
+
+@dataclass(frozen=True)
+class SceneTrainingSettings(TrainingSettings):
+    data: str = setting("", "Meshes with z up, in folders by category or in a pack; empty for procedural shapes.")
+    scans: int = setting(
+        6000, "How many of the latest simulated scans to learn from; each takes 0.5 MB.", low=1, high=200_000
+    )
+    start: str = setting("shipped", "The weights to start from: shipped, scratch, or a checkpoint.")
+    batch: int = setting(8, "Scans a step, in each process.", low=1, high=256)
+    rate: float = setting(3e-3, "The peak learning rate.", low=1e-8, high=1.0)
+    device: str = setting("cpu", "These networks run on the CPU.", choices=("cpu", "auto"))

@@ -14,7 +14,8 @@ from pointtta_ros.completion.networks.network import PAPER_TERMS, Network, Netwo
 from pointtta_ros.completion.objects import INPUT_POINTS, ObjectScan
 from pointtta_ros.completion.packing import packed, unpacked
 from pointtta_ros.completion.pointmac import Chance, Encode, SelfSupervision, adapted_weights, encoder_with
-from pointtta_ros.completion.scene.reading import read_scene
+from pointtta_ros.completion.scene.networks import SceneNetworks
+from pointtta_ros.completion.scene.reading import SceneReader
 from pointtta_ros.completion.settings import CompletionSettings
 from pointtta_ros.completion.simulation.scenes import PERIOD_S, SceneFrame, street, table_top
 from pointtta_ros.evaluation.benchmarks.settings import BenchSettings
@@ -115,8 +116,8 @@ def _scan(kind: str, count: int) -> np.ndarray:
 
 
 def _segmentation(kind: str, count: int) -> Call:
-    points, settings = _scan(kind, count), CompletionSettings()
-    return lambda _: read_scene(points, settings)
+    points, settings, networks = _scan(kind, count), CompletionSettings(), SceneNetworks.load()
+    return lambda _: SceneReader(networks).read(points, settings)
 
 
 def _open3d_segmentation(kind: str, count: int) -> Call:

@@ -104,7 +104,7 @@ class CompletionScorer(Scorer):
     def _scored_boxes(self, step: Step) -> list[TrueBox]:
         cloud, settings = step.frame.cloud, self.settings
         boxes = self.truth.boxes(cloud) + (
-            [self._labels[0][row] for row in self._labels[1](step)] if self._labels else []
+            [self._labels[0][row] for row in self._labels[1](step.arrival)] if self._labels else []
         )
         classes = {kind.strip().lower() for each in settings.classes for kind in each.split(",")}
         kept = [

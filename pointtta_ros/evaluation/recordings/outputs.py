@@ -22,7 +22,7 @@ from pointtta_ros.io.pointcloud2 import cloud_message
 if TYPE_CHECKING:
     from pointtta_ros.streams.stream import Stream
 
-DIAGNOSTIC_LEVELS = {"ok": 0, "refused": 1, "skipped": 1}
+OK, WARN = 0, 1  # of DiagnosticStatus
 
 
 class Job(ABC):
@@ -139,7 +139,8 @@ class Output(contextlib.AbstractContextManager):
         if step.frame and not isinstance(self._source, BagSource):  # there is no input bag to play beside it
             cloud = step.frame.cloud
             messages.insert(0, cloud_message("points", header(cloud.frame_id, cloud.stamp_ns), cloud.points))
-        status = {"level": DIAGNOSTIC_LEVELS[step.state], "name": self._job.name, "message": step.reason or "ok"}
+        reason = step.reason or "; ".join(stream.warnings.values())
+        status = {"level": WARN if reason else OK, "name": self._job.name, "message": reason or "ok"}
         diagnostics = {"header": header("", step.arrival.time_ns), "status": [status]}
         for message in [*messages, Outgoing("/diagnostics", "diagnostic_msgs/msg/DiagnosticArray", diagnostics)]:
             bag.write(message, step.arrival.time_ns)

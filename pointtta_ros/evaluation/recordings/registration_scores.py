@@ -94,7 +94,7 @@ class RegistrationScorer(Scorer):
         if (surface := self.truth.surface(cloud)) is not None:
             self._true_points = surface[thinning(len(surface), 3000)]
             row["surface_error_mm"] = 1000 * self._from_surface_m(self._true_points, frame).mean()
-        if self._landmarks and len(rows := self._landmarks[2](step)):
+        if self._landmarks and len(rows := self._landmarks[2](step.arrival)):
             before, self._true_points = self._landmarks[0][rows], self._landmarks[1][rows]
             row["landmark_error_mm"] = _apart_mm(frame.apply(before), self._true_points)
             row["landmark_rigid_error_mm"] = _apart_mm(fit.apply(before), self._true_points)

@@ -38,7 +38,7 @@ class Step:
 
     @property
     def stamp_ns(self) -> int:
-        return self.arrival.cloud.stamp_ns if self.arrival.cloud else self.arrival.time_ns
+        return self.arrival.stamp_ns
 
     def without_cloud(self) -> "Step":
         """Small enough to keep."""
@@ -56,8 +56,12 @@ def replay(
     stream: "Stream",
     consume: Callable[[Step], None],
     alter: Callable[[Cloud, int], Cloud] = lambda cloud, index: cloud,
+    announce: Callable[[Arrival], None] = lambda arrival: None,
 ) -> None:
-    """Hands each step to `consume`. A signal ends it between two frames, with a KeyboardInterrupt."""
+    """Hands each arrival to `announce`, and its step to `consume`.
+
+    A signal ends it between two frames, with a KeyboardInterrupt.
+    """
     if not source.is_sequence and hasattr(stream, "refresh"):
         stream.refresh = stream.settings.max_objects  # no later frame would catch up on the rest
     console, total, skipped, first_reason = Console(stderr=True), len(source.indices), 0, ""
@@ -69,6 +73,7 @@ def replay(
         for done, arrival in enumerate(source.arrivals(stream), 1):
             if not source.is_sequence:
                 stream.reset()
+            announce(arrival)
             step = _step(arrival, stream, alter)
             if step.frame is None:
                 skipped, first_reason = skipped + 1, first_reason or step.reason

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 FILE_FRAME = "sensor"
 FIRST_FILE_NS = 1_000_000_000  # not zero, which means "latest" to TF
 TF_TYPES = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
-OWN_CLOUD_TOPICS = ("/completed", "/registered", "/structures")
+OWN_CLOUD_TOPICS = ("/completed", "/unexplained", "/registered", "/structures")
 MAX_HELD = 32  # clouds, should a bag's clock stand still
 
 log = logging.getLogger(__name__)
@@ -37,6 +37,10 @@ class Arrival:
     time_ns: int  # when it was recorded
     cloud: Cloud | None
     problem: str = ""  # why there is no cloud
+
+    @property
+    def stamp_ns(self) -> int:
+        return self.cloud.stamp_ns if self.cloud else self.time_ns
 
 
 def chosen_indices(settings: SourceSettings, total: int) -> range:
@@ -53,7 +57,7 @@ class FileSource:
         self.indices = chosen_indices(settings, len(self.files))
 
     def arrivals(self, stream: "Stream") -> Iterator[Arrival]:
-        units, label_field = stream.settings.cloud_units, getattr(stream.settings, "label_field", "")
+        units, label_field = stream.settings.cloud_units, stream.settings.label_field
         scale = METRES_PER[units]  # the stream applies it, as it does to a message
         for index in self.indices:
             file, time_ns = self.files[index], FIRST_FILE_NS + round(index * 1e9 / self.settings.file_rate_hz)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from pointtta_ros.errors import InputError
-from pointtta_ros.evaluation.recordings.replay import Step
+from pointtta_ros.evaluation.recordings.sources import Arrival
 from pointtta_ros.geometry.transforms import rigid, yaw_rotation
 from pointtta_ros.io.files import reading
 from pointtta_ros.io.text import TextTable, read_table
@@ -43,13 +43,13 @@ class RowsByFrame:
         elif (column := table.find("frame")) is not None:
             self._frames = table.numbers([column])[:, 0]
 
-    def __call__(self, step: Step) -> np.ndarray:
+    def __call__(self, arrival: Arrival) -> np.ndarray:
         if self._stamps_s is not None:
-            apart_s = np.abs(self._stamps_s - step.stamp_ns / 1e9)
+            apart_s = np.abs(self._stamps_s - arrival.stamp_ns / 1e9)
             return np.flatnonzero(apart_s <= min(apart_s.min() + 1e-4, STAMP_TOLERANCE_S))
         if self._files is not None:
-            return np.flatnonzero(self._files == step.arrival.name)
-        return np.arange(self._count) if self._frames is None else np.flatnonzero(self._frames == step.arrival.index)
+            return np.flatnonzero(self._files == arrival.name)
+        return np.arange(self._count) if self._frames is None else np.flatnonzero(self._frames == arrival.index)
 
 
 def read_boxes(path: str | Path, units: str) -> tuple[list[TrueBox], RowsByFrame]:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pointtta_ros.streams.registration_frame import RegistrationFrame
 
 SCAN, MEASURED, BOX, TRUTH = (0.42, 0.47, 0.55), (0.96, 0.97, 1.0), (0.62, 0.68, 0.76), (0.3, 0.9, 0.5)
+UNEXPLAINED = (0.72, 0.52, 0.3)
 ORGAN, REFUSED, SURFACE = (0.85, 0.42, 0.36), (0.5, 0.5, 0.55), (0.62, 0.86, 1.0)
 STRUCTURES = ((1.0, 0.84, 0.2), (0.35, 0.55, 1.0), (0.4, 0.9, 0.6), (0.85, 0.5, 1.0))
 BACKGROUND = "#10141c"
@@ -86,9 +87,11 @@ def completion_view(title: str, frame: "CompletionFrame") -> View:
     measured_rows = np.concatenate([each.scan_rows for each in objects])
     low, high = boxes.vertices.min(axis=0), boxes.vertices.max(axis=0)
     around = (np.abs(scan - (low + high) / 2) < 0.8 * (high - low).max()).all(axis=1)
-    around[measured_rows] = False
+    unexplained = frame.unexplained[around[frame.summary.unexplained_rows]]
+    around[measured_rows] = around[frame.summary.unexplained_rows] = False
     layers = [
         Layer("scan", scan[around][thinning(int(around.sum()))], SCAN, size=0.7),
+        Layer("unexplained", unexplained[thinning(len(unexplained))], UNEXPLAINED, size=0.7),
         Layer("inferred", points[inferred], colours[inferred], normals=normals[inferred], size=1.3),
         Layer("measured", scan[measured_rows[thinning(len(measured_rows))]], MEASURED),
         boxes,
