@@ -37,6 +37,8 @@
     cloud_units: "m"
     # Larger clouds are skipped. (1 to 10000000)
     max_cloud_points: 5000000
+    # The cloud's field with a segmenter's labels: a number for each object, or organ_label.
+    label_field: ""
     # The sensor's TF frame, if clouds come in another one.
     sensor_frame: ""
     # Where the sensor stands in the cloud's frame, if TF does not say. Unset: at the origin. (3 numbers, -1000000000 to
@@ -70,14 +72,18 @@
     # body: [0.0, 0.0, 0.0, 0.0, 0.0, 0.0]
     # Points this near the ground or table belong to it; 0 suits it to the scene. (0 to 10 m)
     support_tolerance_m: 0.0
-    # A gap this wide parts two objects; 0 suits it to the scene and the range. (0 to 10 m)
+    # A gap this wide parts two objects, and nothing else does; 0 leaves that to the graph network. (0 to 10 m)
     cluster_gap_m: 0.0
     # Clusters of fewer points are scraps. (4 to 1000000)
     min_points: 40
     # Longer clusters are background. (at least 0.001 m)
     max_size_m: 13.0
-    # Leave out walls, poles, foliage and what floats.
+    # Leave out walls, poles, foliage and whatever else is no object.
     skip_background: true
+    # A found object with a lower score is not completed, and is unexplained. (0 to 1)
+    min_score: 0.2
+    # The networks that find objects, from `pointtta train scene`; empty: shipped.
+    scene_weights: ""
     # The most objects of a frame; the nearest are kept. (1 to 1024)
     max_objects: 256
 

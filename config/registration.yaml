@@ -15,8 +15,6 @@
     mesh: ""
     # Tumours, vessels and landmarks in the mesh's frame: meshes, labelled NIfTI masks or Slicer markups.
     # structures: [first, second]
-    # The cloud's field that holds organ_label on the organ.
-    label_field: ""
     # Turn off for clouds merged from many views, or from CT.
     use_viewpoint: true
     # Publish TF frames for the organ and its structures.
@@ -32,6 +30,8 @@
     cloud_units: "m"
     # Larger clouds are skipped. (1 to 10000000)
     max_cloud_points: 5000000
+    # The cloud's field with a segmenter's labels: a number for each object, or organ_label.
+    label_field: ""
     # The sensor's TF frame, if clouds come in another one.
     sensor_frame: ""
     # Where the sensor stands in the cloud's frame, if TF does not say. Unset: at the origin. (3 numbers, -1000000000 to

@@ -231,9 +231,7 @@ class Completer:
     def _tracked_result(self, cloud: np.ndarray, T_scan_level: np.ndarray, track: Track, count: int) -> CompletedObject:
         segment, surface, score = track.segment, track.surface, track.score
         if surface is None:
-            return uncompleted(
-                cloud, segment, track.box, T_scan_level, count, id=track.id, category=track.category
-            )
+            return uncompleted(cloud, segment, track.box, T_scan_level, count, id=track.id, category=track.category)
         if track.missed:
             segment = replace(segment, points=segment.points[:0], rows=segment.rows[:0], all_rows=segment.all_rows[:0])
             score = (score or 0.0) * (1 - (self._tracker.clock_s - track.seen_s) / self._settings.track_timeout_s)

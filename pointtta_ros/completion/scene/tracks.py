@@ -108,7 +108,9 @@ class Track:
         self.T_level_track, self.centre, self.segment = placed, segment.bounds[:3], segment
         self.yaw_rad, self.seen_s, self.missed = segment.bounds[6], stamp_s, 0
         self.presence, self.doubted = Presence.SEEN, (self.doubted + 1) * segment.faint
-        self.categories = self.categories + _BELIEF_GAIN * (segment.score or 0.0) * (segment.categories - self.categories)
+        self.categories = self.categories + _BELIEF_GAIN * (segment.score or 0.0) * (
+            segment.categories - self.categories
+        )
         if self.score is None or segment.score is None:
             self.score = segment.score
         else:
@@ -169,8 +171,6 @@ class Track:
         fused = self.memory.fused(moved(inverse(self.T_level_track), scan.points), self.size_m, self.sight)
         points = moved(self.T_level_track, fused)
         box = scan.box if scan.box is None or self.segment.box_index is not None else grown_to(scan.box, points)
-        import os
-        if os.environ.get("NOBOX"): box = None
         return replace(scan, points=points, box=box, fused=True)
 
     def lesson(self, later: ObjectScan) -> list[ObjectScan]:
