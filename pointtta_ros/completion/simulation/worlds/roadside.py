@@ -7,6 +7,7 @@ from numpy.random import Generator
 
 from pointtta_ros.completion.simulation.parts import Vector, block, lathe, tube
 from pointtta_ros.completion.simulation.worlds.world import SOLID, Material, log_uniform, pick, waves
+from pointtta_ros.geometry.transforms import yaw_rotation
 
 Parts = list[tuple[np.ndarray, Material]]
 Maker = Callable[[Generator], Parts]
@@ -29,8 +30,16 @@ def _clump(rng: Generator, centre: Vector, radii: Vector) -> np.ndarray:
     return centre + _BALL * (1 + rng.uniform(0.03, 0.2) * waves(rng, _BALL, 2.5))[..., None] * radii
 
 
+def _placed(parts: Parts, at: Vector, yaw_rad: float = 0.0) -> Parts:
+    return [(corners @ yaw_rotation(yaw_rad).T + at, material) for corners, material in parts]
+
+
 def bush(rng: Generator) -> Parts:
     u, size = rng.uniform, log_uniform(rng, 0.3, 1.5)
+    if rng.random() < 0.25:  # clipped, or a conifer
+        height = size * u(1, 3)
+        corners = lathe([(size, 0), (size * u(0.7, 1.1), 0.6 * height), (size * u(0.05, 0.8), height)], 12, u(2, 6))
+        return [(corners * (u(0.7, 2), 1, 1) + u(0, 0.08) * waves(rng, corners, 1.0)[..., None], _leaves(rng, 0.2))]
     spread = size * u(0.3, 2) * np.array([1, 0.4, 0])
     clumps = [
         _clump(rng, u(-1, 1, 3) * spread + (0, 0, size * u(0.2, 0.8)), size * u(0.6, 1.3, 3))
@@ -67,9 +76,21 @@ def pole(rng: Generator) -> Parts:
 
 
 def fixture(rng: Generator) -> Parts:
-    """Things of about a car's size that are built in: a planter, steps, a shelter, a heap, or a short boundary."""
-    u, kind = rng.uniform, pick(rng, {"planter": 2, "steps": 1, "shelter": 1, "heap": 1, "boundary": 2})
+    """Things of about a car's size that are built in: a planter, steps, a shelter, a shed, a heap, or a wall's end."""
+    odds = {"planter": 2, "steps": 1, "shelter": 1, "shed": 1.5, "heap": 2, "boundary": 1.5, "corner": 2.5}
+    u, kind = rng.uniform, pick(rng, odds)
     x, y, z = u(0.8, 3), u(0.4, 1.2), u(0.3, 1)
+    if kind == "shed":
+        y, z, eaves = u(1, 2), u(1.9, 3), u(0, 0.4)
+        roof = slab((-x - eaves, -y - eaves, z), (x + eaves, y + eaves, z + 0.1))
+        roof[..., 2] += (roof[..., 1] + y) * rng.choice([0, u(0, 0.3)])
+        return [(np.concatenate([slab((-x, -y, -0.5), (x, y, z)), roof]), SOLID)]
+    if kind == "corner":
+        front = _panel(rng, 2 * x)
+        alike = [(corners * (y / x, -1, 1), material) for corners, material in front]
+        side = alike if rng.random() < 0.6 else _panel(rng, 2 * y)
+        within = _placed(bush(rng), (u(0.8, 2.5), u(0.8, 2), 0)) * (rng.random() < 0.5)
+        return _placed(front + _placed(side, (0, 0, 0), np.pi / 2) + within, (-x, -y, 0))
     if kind == "planter":
         return [
             (slab((-x, -y, -0.5), (x, y, z)), SOLID),
@@ -81,12 +102,34 @@ def fixture(rng: Generator) -> Parts:
         sides = [slab((-x, y, 0), (x, y + 0.05, 2.3)), *(slab((a, -y, 0), (a + 0.05, y, 2.3)) for a in (-x, x))]
         return [(np.concatenate(sides), Material(clear=u(0, 0.9))), (slab((-x, -y, 2.3), (x, y, 2.45)), SOLID)]
     if kind == "heap":
-        return [(_clump(rng, (0, 0, -0.2), (x, 1.5 * y, 1.5 * z)), Material(depth_m=u(0, 0.1)))]
-    return [(corners - (x, 0, 0), material) for corners, material in boundary(rng, 2 * x)]
+        return [
+            (_clump(rng, (0, 0, -0.2), (u(1, 1.6) * x, u(1.5, 2.5) * y, u(1.5, 2.5) * z)), Material(depth_m=u(0, 0.1)))
+        ]
+    return _placed(_panel(rng, 2 * x), (-x, 0, 0))
 
 
 def boundary(rng: Generator, length: float) -> Parts:
-    """A hedge, a wall, a fence or a rail from x = 0 to `length`, on the side of positive y."""
+    """From x = 0 to `length`, on the side of positive y: all of one kind, or with gates, bays and overgrowth."""
+    u, parts, x = rng.uniform, Parts(), 0.0
+    if rng.random() < 0.45:
+        return _panel(rng, length)
+    overgrown = u()
+    while x < length:
+        span, setback = u(1.5, 7), pick(rng, {0.0: 3, u(0, 2): 1})
+        piece = _panel(rng, span)
+        if rng.random() < 0.4:
+            piece += _placed(_panel(rng, u(0.5, 3)), (rng.choice([0, span]), 0, 0), np.pi / 2)
+        if rng.random() < 0.3:
+            piece.append((slab((-u(0.3, 0.7), -0.1, -1), (0, u(0.3, 1), u(1, 2.3))), SOLID))
+        if rng.random() < overgrown:
+            piece += _placed(bush(rng), (u(0, span), u(0.3, 2), 0))
+        parts += _placed(piece, (x, setback, 0), rng.normal(0, 0.05))
+        x += span + pick(rng, {0.0: 1, u(0.8, 4): 1})
+    return parts
+
+
+def _panel(rng: Generator, length: float) -> Parts:
+    """A hedge, a wall, a fence or a rail."""
     u, kind = rng.uniform, pick(rng, {"hedge": 4, "wall": 3, "fence": 3, "rail": 1})
     if kind == "hedge":
         width, height = u(0.5, 2), log_uniform(rng, 0.5, 3)
@@ -116,5 +159,10 @@ def building(rng: Generator, length: float) -> Parts:
     for x in u(0, length, rng.integers(4)):
         low, high = pick(rng, {(-1, u(0.2, 1.3)): 2, (2.4, u(2.5, 3.5)): 2, (-1, height): 1})
         walls.append(slab((x, -u(0.3, 2), low), (x + u(1, 5), 0, high)))
+    for x in u(0, length, rng.poisson(length / 12)):  # porches and annexes
+        walls.append(slab((x, -u(0.5, 3), -1), (x + u(1.5, 7), 0, u(2, 3.5))))
+    for x in u(0, length, rng.poisson(length / 5)):  # what is seen through the windows
+        walls.append(slab((x, y := recess + u(0.1, 2.5), -1), (x + u(0.5, 4), y + u(0.1, 1), u(0.7, 2.4))))
     panes = slab((0, recess, -3), (length, recess + 0.01, height))
-    return [(np.concatenate(walls), SOLID), (panes, Material(clear=rng.choice([0, u(0.3, 1)]), dark=u(0, 0.9)))]
+    plaster = Material(depth_m=rng.choice([0, u(0, 0.06)]), dark=u(0, 0.5) ** 2)
+    return [(np.concatenate(walls), plaster), (panes, Material(clear=rng.choice([0, u(0.3, 1)]), dark=u(0, 0.9)))]

@@ -95,7 +95,8 @@ class _Street:
             length, garden = u(5, 25), pick(rng, {0.0: 1, u(2, 12): 1.5})
             if abs(x + length / 2 - self.crossing_x) > length / 2 + 5:
                 if rng.random() < built:
-                    self.plant(roadside.building(rng, length), x, edge + sign * garden, rng.normal(0, 0.03), sign < 0)
+                    yaw = rng.normal(0, 0.03) + sign * u(0, 0.7) * (rng.random() < 0.2)
+                    self.plant(roadside.building(rng, length), x, edge + sign * garden, yaw, sign < 0)
                     self.world.claim(x + length / 2, edge + sign * (garden + 6), length, 12)
                 if garden and rng.random() < fenced:
                     self.plant(roadside.boundary(rng, length * u(0.15, 1)), x, edge, 0, sign < 0)
@@ -107,10 +108,12 @@ class _Street:
                     )
                 for _ in range(rng.poisson(green * length / 2)):
                     self.scatter(
-                        pick(rng, {roadside.bush: 3, roadside.tree: 2, roadside.fixture: 0.4}),
+                        pick(rng, {roadside.bush: 3, roadside.tree: 2, roadside.fixture: 1}),
                         x + u(0, length),
                         edge + sign * u(0, 12),
                     )
+                for _ in range(rng.poisson(length / 25)):
+                    self.scatter(roadside.fixture, x + u(0, length), edge + sign * u(0, garden))
             x += length + pick(rng, {0.0: 1, u(1, 8): 1})
         for make, chance in (
             (roadside.tree, 0.5),
@@ -125,7 +128,8 @@ class _Street:
     def scatter(self, make: roadside.Maker, x: float, y: float) -> None:
         room = 1.5 if make is roadside.bush else 2.5 if make is roadside.fixture else 0.3
         if self.world.claim(x, y, room, room):
-            self.plant(make(self.rng), x, y, self.rng.uniform(0, 2 * math.pi))
+            squared = self.rng.integers(4) * math.pi / 2
+            self.plant(make(self.rng), x, y, pick(self.rng, {squared: 1, self.rng.uniform(0, 2 * math.pi): 1}))
 
     def park(self, y: float, yaw: float, taken: float, reach_m: float = _REACH_M) -> None:
         rng, x = self.rng, -reach_m
@@ -137,8 +141,19 @@ class _Street:
                 length = self.put("vehicle", x, y + rng.normal(0, 0.15), turn)
             x += min(pitch, length + gap * rng.uniform(0.6, 1.6))
 
+    def close_end(self, sign: int) -> None:
+        """A building or a boundary across the view, where the road ends or bends."""
+        rng, half_m = self.rng, 18.0
+        x, yaw = sign * rng.uniform(15, 45), -sign * math.pi / 2 + rng.normal(0, 0.25)
+        make = roadside.building if rng.random() < 0.7 else roadside.boundary
+        self.world.claim(x + sign * 8, 0, 24, 2 * half_m)
+        self.plant(make(rng, 2 * half_m), x - half_m * math.cos(yaw), -half_m * math.sin(yaw), yaw)
+
     def fill(self) -> None:
         rng, u = self.rng, self.rng.uniform
+        for sign in (-1, 1):
+            if rng.random() < 0.25:
+                self.close_end(sign)
         for sign, kerb, edge in zip((-1, 1), self.kerbs, self.edges, strict=True):
             self.line_side(sign, kerb, edge)
             if rng.random() < 0.7:
