@@ -101,8 +101,7 @@ class LayoutFinder:
     def _stood(self, view: _View, up: np.ndarray | None) -> Layout:
         scan, planes, odds, _ = view
         if up is not None:
-            # A level plane under the sensor needs less to be believed than one that must also tell the way up.
-            return levelled(scan, planes, np.flatnonzero(odds > -1).tolist(), up)
+            return levelled(scan, planes, np.flatnonzero(odds > 0).tolist(), up)
         agrees = planes.normals @ (np.zeros(3) if self._up is None else self._up) > _SAME_UP_COS
         belief = np.where(agrees, odds, odds - self._up_odds)
         if not (belief > 0).any():
