@@ -46,7 +46,12 @@ class RegistrationJob(Job):
             "elastic_expected_error_m": frame.deformation and frame.deformation.expected_error_m,
             "targets": [
                 {"name": each.part.name, "position_m": each.position, "expected_error_m": each.expected_error_m}
+                for each in frame.held_targets
+            ],
+            "lost_targets": [
+                {"name": each.part.name, "expected_error_m": each.expected_error_m}
                 for each in frame.targets
+                if each.lost
             ],
         }
 
@@ -95,6 +100,6 @@ def _describe(frame: "RegistrationFrame") -> str:
     lines += [
         f"  {each.part.name}: at {np.round(each.position, 4).tolist()} m, "
         f"expected error {each.expected_error_m * 1000:.1f} mm"
-        for each in frame.targets
+        for each in frame.held_targets
     ]
-    return "\n".join(lines)
+    return "\n".join(lines + [f"  {frame.lost_note}"] * bool(frame.lost_note))

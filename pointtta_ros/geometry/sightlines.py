@@ -54,3 +54,24 @@ def visibility(points: np.ndarray, T_sensor_points: np.ndarray, depths: np.ndarr
         flags[0, i] = before == 0 and beyond >= 4  # more than one ring's worth, which may just have passed over
         flags[1, i], flags[2, i] = beyond == 0 and covering == before > 0, before > covering
     return flags
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def clearances(queries: np.ndarray, returns: np.ndarray, radius: float) -> np.ndarray:
+    """How far beyond each query the first return lies, of those whose rays pass within `radius`; 0 without two such."""
+    rays, found = np.empty((4, len(returns)), np.float32), np.zeros(len(queries), np.float32)
+    xs, ys, zs, ranges = rays[0], rays[1], rays[2], rays[3]
+    for i in range(len(returns)):
+        ranges[i] = math.sqrt(returns[i, 0] ** 2 + returns[i, 1] ** 2 + returns[i, 2] ** 2) + 1e-9
+        xs[i], ys[i], zs[i] = returns[i, 0] / ranges[i], returns[i, 1] / ranges[i], returns[i, 2] / ranges[i]
+    bits = ranges.view(np.int32)  # which sort as the ranges do, in one SIMD minimum
+    for q in range(len(queries)):
+        x, y, z = queries[q, 0], queries[q, 1], queries[q, 2]
+        squared, first, count = x * x + y * y + z * z, np.int32(2**31 - 1), np.int32(0)
+        along = np.float32(math.sqrt(max(squared - radius * radius, 0.0)))
+        for i in range(len(xs)):
+            near = xs[i] * x + ys[i] * y + zs[i] * z > along
+            first, count = min(first, np.int32(bits[i] if near else 2**31 - 1)), np.int32(count + near)
+        if count > 1:
+            found[q] = np.int32(first).view(np.float32) - math.sqrt(squared)
+    return found

@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit
 
 from pointtta_ros.geometry.distance_field import f32, plane_at
+from pointtta_ros.geometry.hinges import HINGE_COLUMNS, hinge_row, unhinged
 from pointtta_ros.geometry.pose_descent import cayley_turned
 
 POSE_COLUMNS = 7  # turn, shift, log scale
@@ -20,6 +21,7 @@ def surface_rows(
     points: np.ndarray,
     lens: np.ndarray,
     bias: np.ndarray,
+    hinge: np.ndarray,
     weights: np.ndarray,
     feet: np.ndarray,
     rows: np.ndarray,
@@ -31,9 +33,11 @@ def surface_rows(
     modes: X x Y x Z x 3 x K, on a grid.
     lens: the viewpoint, then two rows that take a unit ray to image coordinates of unit spread.
     bias: none, or the `BIAS_DEGREES` polynomials' weights.
+    hinge: none, or one that turns the surface after the modes have moved it.
     """
     T, bias, weights = T.astype(f32), bias.astype(f32), weights.astype(f32)
-    count, first = len(weights), POSE_COLUMNS + len(bias)
+    count, first_hinge = len(weights), POSE_COLUMNS + len(bias)
+    first, by_hinge = first_hinge + HINGE_COLUMNS * (len(hinge) > 0), np.empty(HINGE_COLUMNS, f32)
     distances, cosines = np.empty(len(points), f32), np.ones(len(points), f32)
     shrink = f32(1) / np.sqrt(T[0, 0] ** 2 + T[1, 0] ** 2 + T[2, 0] ** 2)
     flat, stride, basis, back = modes.reshape(-1), modes.shape[4], np.empty(3 * count, f32), T.T
@@ -46,6 +50,9 @@ def surface_rows(
                 stretch += terms[k] * bias[k]
         x, y, z = _turned(T, px + stretch * dx, py + stretch * dy, pz + stretch * dz)
         u, v, w = x + T[0, 3], y + T[1, 3], z + T[2, 3]
+        if len(hinge):
+            u, v, w = unhinged(hinge, planes, cell, (u, v, w))
+        bent = u, v, w
         if count:
             at, share = _simplex(modes.shape, feet[n, 0] / mode_cell, feet[n, 1] / mode_cell, feet[n, 2] / mode_cell)
             u -= _blend(flat, at, share, 0, stride, weights, basis)
@@ -53,7 +60,13 @@ def surface_rows(
             w -= _blend(flat, at, share, 2, stride, weights, basis)
         a, b, c, r = plane_at(planes, cell, u, v, w)
         feet[n, 0], feet[n, 1], feet[n, 2] = u - r * a, v - r * b, w - r * c
-        a, b, c, r = a * shrink, b * shrink, c * shrink, r * shrink
+        rest, gain = (a, b, c), shrink
+        if len(hinge):
+            (a, b, c), growth = hinge_row(hinge, (bent[0] - r * a, bent[1] - r * b, bent[2] - r * c), rest, by_hinge)
+            gain *= growth
+            for k in range(HINGE_COLUMNS):
+                rows[n, first_hinge + k] = -shrink * by_hinge[k]
+        a, b, c, r = a * shrink, b * shrink, c * shrink, r * gain
         distances[n] = r
         # Derivatives are taken at the foot. At the noisy point they would favour whatever shrinks the noise.
         rows[n, 0], rows[n, 1], rows[n, 2] = y * c - z * b, z * a - x * c, x * b - y * a
@@ -66,6 +79,7 @@ def surface_rows(
             terms = _polynomials(lens, dx, dy, dz)
             for k in range(len(terms)):
                 rows[n, POSE_COLUMNS + k] = along * terms[k]
+        a, b, c = rest[0] * gain, rest[1] * gain, rest[2] * gain
         one, two, start = np.uint64(count), np.uint64(2 * count), np.uint64(first)
         for m in range(one):
             rows[n, start + m] = -(a * basis[m] + b * basis[one + m] + c * basis[two + m])

@@ -8,9 +8,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from pointtta_ros.errors import InputError
 from pointtta_ros.io.files import checked_suffix, reading
+from pointtta_ros.io.lesions import lesions
 from pointtta_ros.io.masks import MASK_SUFFIXES, read_mask
 from pointtta_ros.io.mesh_repair import Mesh, repaired
 from pointtta_ros.io.meshes import MESH_SUFFIXES, read_mesh
@@ -19,6 +21,7 @@ from pointtta_ros.io.units import LPS_FROM_RAS, METRES_PER
 
 STRUCTURE_SUFFIXES = (*MESH_SUFFIXES, ".json", ".fcsv", ".csv", ".tsv", ".txt")
 REACH = 0.25  # how far outside the organ's box a structure may lie, as a share of the organ's length
+SAME_SURFACE = 0.025  # and how near to the organ's surface one lies that is the organ
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,23 @@ def _read_file(path: str | os.PathLike, organ: Mesh) -> list[Structure]:
         elif not found:
             points = _markups(file) if suffix == ".json" else _landmark_table(file, suffix == ".fcsv", organ)
             found = [Structure(name or f"{stem}_{row}", point[None]) for row, (name, point) in enumerate(points, 1)]
-        return near_organ(found, organ, whole_body=suffix in MASK_SUFFIXES)
+        found = near_organ(found, organ, whole_body=suffix in MASK_SUFFIXES)
+        found = [each for each in found if not (suffix in MASK_SUFFIXES and _is_organ(each, organ))]
+        return [part for each in found for part in _separated(each)]
+
+
+def _is_organ(structure: Structure, organ: Mesh) -> bool:
+    """By its size and where its surface lies, since the organ may have been meshed by another program."""
+    own, other = (each[:: len(each) // 5000 + 1] for each in (structure.vertices, organ.vertices))
+    gaps_m = [np.median(cKDTree(a).query(b)[0]) for a, b in ((own, other), (other, own))]
+    return bool(max(gaps_m) < SAME_SURFACE * organ.extent_m)
+
+
+def _separated(structure: Structure) -> list[Structure]:
+    parts = lesions(structure.vertices, structure.faces) if len(structure.faces) else []
+    if len(parts) < 2:
+        return [structure]
+    return [Structure(f"{structure.name}_{number}", *part) for number, part in enumerate(parts, 1)]
 
 
 def near_organ(found: list[Structure], organ: Mesh, whole_body: bool = False) -> list[Structure]:

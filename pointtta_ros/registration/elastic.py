@@ -1,4 +1,4 @@
-"""The joint fit of pose, depth bias and deformation, as a Gaussian posterior.
+"""The joint fit of pose, depth bias, a lobe's hinge and deformation, as a Gaussian posterior.
 
 How noisy the scan is, how much of it is clutter and how far the organ has bent are all estimated from the frame,
 so a rigid organ is given no deformation.
@@ -13,15 +13,19 @@ import numpy as np
 from scipy.linalg import lapack
 
 from pointtta_ros.geometry.distance_field import f32
+from pointtta_ros.geometry.hinges import HINGE_COLUMNS
 from pointtta_ros.geometry.inliers import roughness, weigh_inliers
 from pointtta_ros.geometry.nearby import moved
 from pointtta_ros.geometry.surface_rows import BIAS_DEGREES, POSE_COLUMNS, move_pose, surface_rows
+from pointtta_ros.geometry.transforms import best_rigid, transformed
+from pointtta_ros.registration.hinge import DEVIATIONS, MOST_TURN_RAD, Hinge
 from pointtta_ros.registration.modes import GRID_CELL
 from pointtta_ros.registration.organ import Organ
 from pointtta_ros.registration.scan import Scan
 
 # Deviations of a camera's range, as shares of it: one for the frame, then by degree across the image.
 DEPTH_BIAS = np.take((0.011, 0.005, 0.003, 0.0015), BIAS_DEGREES)
+MONOCULAR_BIAS = 3.0  # depth from one image is this much worse
 BIAS_RANGE = 250.0  # a camera that is made to work from further away is taken to be no worse
 STEP_DEVIATIONS = (0.3, 0.3, 0.3, 30.0, 30.0, 30.0)  # a weak prior on each step of the pose
 MISFIT = 0.05  # what the modes cannot express, as a share of the deformation
@@ -63,6 +67,16 @@ class Estimate:
     likelihood: float = 0.0  # the mean log likelihood of a point
     evidence: float = math.inf  # for bending, in nats
     patches_held: float = 0.0  # how many patches of the scan lie on the organ
+    distances: np.ndarray = field(default_factory=lambda: np.zeros(0))  # of each point from the bent surface
+    hinge: Hinge | None = None
+
+    def placed(self, points: np.ndarray) -> np.ndarray:
+        """Points of the organ's frame in the scan's centred one, moved by the pose and the hinge but not the modes."""
+        return transformed(np.linalg.inv(self.T), self.hinge(points) if self.hinge else points)
+
+    def bent(self, points: np.ndarray, modes: np.ndarray) -> np.ndarray:
+        """The same with the `modes` at those points."""
+        return self.placed(points + modes[:, :, : len(self.weights)] @ self.weights.astype(f32))
 
     @cached_property
     def inlier_share(self) -> float:
@@ -83,6 +97,18 @@ def refined(organ: Organ, scan: Scan, start: Estimate, *stages: Stage, steadines
     return start
 
 
+def without_hinge(organ: Organ, estimate: Estimate) -> Estimate:
+    """The pose and the modes that come closest to a hinged shape, as a start."""
+    assert estimate.hinge
+    modes = organ.sample_modes[:, :, : len(estimate.weights)]
+    turned = estimate.hinge(organ.samples + modes @ estimate.weights)
+    T_organ_turned = best_rigid(turned, organ.samples)
+    moves, rows = transformed(T_organ_turned, turned) - organ.samples, modes.reshape(turned.size, -1)
+    weights = np.linalg.solve(rows.T @ rows + np.eye(rows.shape[1]), moves.ravel() @ rows)
+    bend = min(math.sqrt((moves**2).sum(1).mean()), MOST_BEND)
+    return replace(estimate, T=T_organ_turned @ estimate.T, weights=weights, bend=bend, hinge=None)
+
+
 class _Solver:
     def __init__(self, organ: Organ, scan: Scan, start: Estimate, stage: Stage) -> None:
         self.scan, self.stage, self.leanings = scan, stage, organ.leanings
@@ -96,18 +122,22 @@ class _Solver:
         self.depth_bias = DEPTH_BIAS[:0]
         if scan.viewpoint is not None:
             self.depth_bias = DEPTH_BIAS * BIAS_RANGE / max(BIAS_RANGE, math.hypot(*scan.viewpoint))
-        self.first_mode = POSE_COLUMNS + len(self.depth_bias)
+            self.depth_bias *= MONOCULAR_BIAS if scan.free_scale else 1.0
+        self.hinge, self.first_hinge = start.hinge, POSE_COLUMNS + len(self.depth_bias)
+        self.first_mode = self.first_hinge + HINGE_COLUMNS * bool(start.hinge)
         self.values = np.zeros(self.first_mode + (stage.modes if start.bend else 0))  # the pose's stay zero
         for part, known in [(self.bias, start.bias), (self.weights, start.weights)]:
             part[: len(known)] = known[: len(part)]
-        self.evidence = math.inf
-        self.held = self.weights.copy()
+        self.evidence, self.held = math.inf, self.weights.copy()
         self.feet = moved(self.T, self.points)
+        if start.hinge:
+            self.values[self.first_hinge : self.first_mode] = start.hinge.changes
+            self.feet = start.hinge.undone(organ.field, self.feet)
         self.rows = np.empty((len(self.points), len(self.values)), f32)
 
     @property
     def bias(self) -> np.ndarray:
-        return self.values[POSE_COLUMNS : self.first_mode]
+        return self.values[POSE_COLUMNS : self.first_hinge]
 
     @property
     def weights(self) -> np.ndarray:
@@ -122,13 +152,16 @@ class _Solver:
             if self.stage.pose_only:
                 self._step_pose(distances * roots, roots)
             else:
-                spread = self._step(distances * roots, roots, steadiness, may_settle=not (floor or self.stage.leans))
+                spread = self._step(
+                    distances * roots, roots, steadiness, may_settle=not (floor or self.stage.leans or self.hinge)
+                )
         state = (self.T, self.bias, self.weights, self.noise, self.bend, self.bias_size)
         likelihood, patches_held = float(np.log(likelihoods).sum()) / len(trust), float(trust @ (1 / self.crowd))
-        return Estimate(*state, spread, trust, likelihood, self.evidence, patches_held)
+        return Estimate(*state, spread, trust, likelihood, self.evidence, patches_held, distances, self.hinge)
 
     def _linearise(self) -> tuple[np.ndarray, np.ndarray]:
-        shape = self.T, self.points, self.scan.lens, self.bias, self.weights
+        hinge = self.hinge.numbers if self.hinge else np.empty(0, f32)
+        shape = self.T, self.points, self.scan.lens, self.bias, hinge, self.weights
         return surface_rows(*self.surface, *shape, self.feet, self.rows)
 
     def _weigh(self, distances: np.ndarray, cosines: np.ndarray, floor: float) -> tuple[np.ndarray, ...]:
@@ -150,7 +183,9 @@ class _Solver:
         """Each unknown's deviation. Steps are solved in these units, where the prior is the unit Gaussian."""
         prior = np.full(len(self.values), self.bend)
         prior[:6], prior[6] = STEP_DEVIATIONS, 0.3 if self.scan.free_scale else 1e-14
-        prior[POSE_COLUMNS : self.first_mode] = self.bias_size * self.depth_bias
+        prior[POSE_COLUMNS : self.first_hinge] = self.bias_size * self.depth_bias
+        if self.hinge:
+            prior[self.first_hinge : self.first_mode] = DEVIATIONS
         return prior
 
     def _step_pose(self, residuals: np.ndarray, roots: np.ndarray) -> None:
@@ -185,12 +220,16 @@ class _Solver:
         self.values = unknowns * prior
         move_pose(self.T, self.values)
         self.values[:POSE_COLUMNS] = 0
+        if self.hinge:
+            changes = self.values[self.first_hinge : first]
+            changes[:3] *= MOST_TURN_RAD / max(math.hypot(*changes[:3]), MOST_TURN_RAD)
+            self.hinge = Hinge(self.hinge.cut, changes.copy())
         self._rescale_priors(found, 1 - np.einsum("ij,ij->j", whiten, whiten))
         return whiten * prior
 
     def _rescale_priors(self, found: np.ndarray, learnt: np.ndarray) -> None:
         """MacKay's update: each group's prior takes the size that the scan found the visible part of it to have."""
-        modes, biases = slice(self.first_mode, None), slice(POSE_COLUMNS, self.first_mode)
+        modes, biases = slice(self.first_mode, None), slice(POSE_COLUMNS, self.first_hinge)
         if self.bend and not self.stage.leans:
             # A scan too small to show bending leaves the usual bend, not none.
             squares = self.bend**2 * (found[modes] @ found[modes]) + USUAL_WEIGHT * USUAL_BEND**2

@@ -21,13 +21,13 @@ from pointtta_ros.registration.matcher.pyramid import FINE, Pyramid, build_pyram
 from pointtta_ros.registration.matcher.storage import load_matcher
 
 METHODS: dict[str, type[Adaptation]] = {
+    "auto": EmbeddingAlignment,
     "none": Adaptation,
     "ln": LayerNormCalibration,
     "pea": EmbeddingAlignment,
     "purge_gate": PurgeGate,
     "point_tta": PointTta,
 }
-TRIED_BY_AUTO = ("none", "ln")
 MOST_POSES = 32
 DISTINCT_RADII = 0.1  # poses that move the organ by less are the same pose
 FARTHEST_RADII = 100.0
@@ -50,8 +50,7 @@ class LearnedMatcher:
         matcher, source = load_matcher(settings.weights)
         self._matcher, self._device = matcher.requires_grad_(False).to(device), device
         source = {name: each.to(device) for name, each in source.items()}
-        chosen = TRIED_BY_AUTO if settings.adaptation == "auto" else (settings.adaptation,)
-        self._methods, self._continual = [METHODS[name](source) for name in chosen], settings.continual
+        self._method, self._continual = METHODS[settings.adaptation](source), settings.continual
         self._graph = Graphed(self._run, device)
         self._model: Side | None = None
         self.set_organ(surface_points, surface_normals)
@@ -72,13 +71,13 @@ class LearnedMatcher:
 
     def reset(self) -> None:
         """Forgets what continual adaptation has seen."""
-        self.states = [method.start() for method in self._methods]
-        self._pending: list[State] | None = None
+        self.state = self._method.start()
+        self._pending: State | None = None
 
     def commit(self) -> None:
         """Lets the last proposed scan count in continual adaptation. Call it only for accepted frames."""
         if self._pending is not None:
-            self.states, self._pending = self._pending, None
+            self.state, self._pending = self._pending, None
 
     def warm_up(self) -> None:
         self.propose(self._surface[self._surface[:, 0] > 0] * self._radius_m)
@@ -100,12 +99,12 @@ class LearnedMatcher:
         facing = None if viewpoint is None else unit(np.asarray(viewpoint) - points[near])
         pyramid = build_pyramid(scan[near], facing, self._matcher.config)
         inputs = self._packed(pyramid).values()
-        solutions, states = self._graph(*inputs, *(each for state in self.states for each in state))
+        solution, state = self._graph(*inputs, *self.state)
         gaps, voxels = cKDTree(pyramid.points[FINE], balanced_tree=False).query(scan)  # while a GPU works
-        if self._continual and all(each.isfinite().all() for state in states for each in state):
-            self._pending = [tuple(each.clone() for each in state) for state in states]
+        if self._continual and all(each.isfinite().all() for each in state):
+            self._pending = tuple(each.clone() for each in state)
         voxels[gaps > 2 * self._matcher.config.voxels[FINE]] = -1
-        return self._proposals(solutions, voxels, centre)
+        return self._proposals(solution, voxels, centre)
 
     def _packed(self, pyramid: Pyramid) -> dict[str, Tensor]:
         """On a GPU, padded to one shape, so that one graph serves every cloud."""
@@ -113,34 +112,29 @@ class LearnedMatcher:
         packed = pack([pyramid], config, config.most if self._device.type == "cuda" else None)
         return {name: torch.from_numpy(each) for name, each in packed.items()}
 
-    def _run(self, *inputs: Tensor) -> tuple[Solution, list[State]]:
-        """One row of the solution for each method."""
+    def _run(self, *inputs: Tensor) -> tuple[Solution, State]:
         assert self._model is not None
         packed = dict(zip(self._model.packed, inputs, strict=False))
-        rest = iter(inputs[len(packed) :])
         pair = Pair(self._matcher, self._model, Side.of(self._matcher, packed))
-        before = [tuple(next(rest) for _ in state) for state in self.states]
-        runs = [method(pair, state) for method, state in zip(self._methods, before, strict=True)]
-        return Solution(*map(torch.cat, zip(*(run[0] for run in runs), strict=True))), [run[1] for run in runs]
+        return self._method(pair, inputs[len(packed) :])
 
-    def _proposals(self, solutions: Solution, voxels: np.ndarray, centre: np.ndarray) -> Proposals:
+    def _proposals(self, solution: Solution, voxels: np.ndarray, centre: np.ndarray) -> Proposals:
         """`voxels` holds each scan point's fine point, or -1 for a stray that has none."""
-        poses, ratios, model_points, scan_points, scores, shares = (each.cpu().double().numpy() for each in solutions)
-        best = ratios[:, 0].argmax()
-        order = np.argsort(-ratios.ravel(), kind="stable")
-        order = order[_distinct(poses.reshape(-1, 3, 4)[order], self._surface[:32])]
-        found = poses.reshape(-1, 3, 4)[order]
+        poses, ratios, model_points, scan_points, scores, shares = (each[0].cpu().double().numpy() for each in solution)
+        order = np.argsort(-ratios, kind="stable")
+        order = order[_distinct(poses[order], self._surface[:32])]
+        found = poses[order]
         left, _, right = np.linalg.svd(found[..., :3])  # to a rotation in double precision
         T = np.tile(np.eye(4), (len(found), 1, 1))
         T[:, :3, :3] = left @ right
         T[:, :3, 3] = found[..., 3] * self._radius_m + centre - T[:, :3, :3] @ self._centre
-        weights = np.where(voxels < 0, 0, shares[best, voxels])
-        kept = scores[best] > 0
+        weights = np.where(voxels < 0, 0, shares[voxels])
+        kept = scores > 0
         matched = (
-            model_points[best, kept] * self._radius_m + self._centre,
-            scan_points[best, kept] * self._radius_m + centre,
+            model_points[kept] * self._radius_m + self._centre,
+            scan_points[kept] * self._radius_m + centre,
         )
-        return Proposals(T, ratios.ravel()[order], weights, (*matched, scores[best, kept]))
+        return Proposals(T, ratios[order], weights, (*matched, scores[kept]))
 
 
 def _distinct(poses: np.ndarray, probes: np.ndarray) -> list[int]:

@@ -12,7 +12,7 @@ ADAPTATIONS = ("none", "ln", "pea", "purge_gate", "point_tta")
 class LearnedSettings(Settings):
     adaptation: str = setting(
         "auto",
-        "How the matcher adapts to a scan. auto runs it with and without LN, and lets the frame's evidence choose.",
+        "How the matcher adapts to a scan. auto is pea, which measures best.",
         choices=("auto", *ADAPTATIONS),
     )
     continual: bool = setting(False, "Carry the statistics of ln and pea from one accepted frame to the next.")

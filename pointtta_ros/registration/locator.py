@@ -12,13 +12,17 @@ import torch
 from pointtta_ros.errors import InputError
 from pointtta_ros.geometry.transforms import transformed
 from pointtta_ros.registration.contest import DIFFERENT, Contest
+from pointtta_ros.registration.doubt import free_space_doubt, unexplained_doubt
 from pointtta_ros.registration.elastic import Stage, refined
-from pointtta_ros.registration.gate import LEAST_POINTS, Verdict, judged, too_uncertain
+from pointtta_ros.registration.gate import LEAST_POINTS, judged, too_uncertain
+from pointtta_ros.registration.hinge_search import HingeSearch
+from pointtta_ros.registration.modes import MODE_COUNT
 from pointtta_ros.registration.organ import Organ
 from pointtta_ros.registration.posterior import Posterior, centred_pose
 from pointtta_ros.registration.scan import Scan
 from pointtta_ros.registration.search import PoseSearch
 from pointtta_ros.registration.settings import RegistrationSettings
+from pointtta_ros.registration.verdicts import Cause, Refusal, Source, Verdict
 
 if TYPE_CHECKING:
     from pointtta_ros.registration.learned import LearnedMatcher, Proposals
@@ -28,56 +32,75 @@ log = logging.getLogger(__name__)
 FINAL = Stage(576, 64, (3.0, 2.0, 1.0, 0.0))
 BENT = Stage(2048, 64, (0.5, 0.0, 0.0))
 STIFF = Stage(3072, 32, (0.0, 0.0, 0.0))  # when the organ is rigid, or may be
+MUCH_BENT = Stage(1536, MODE_COUNT, (2.0, 1.5, 1.0, 0.5, 0.0, 0.0))
+MUCH_BEND = 7.0
+CLEAR_HINGE_GAIN, FAINT_HINGE_GAIN = 0.06, 0.015  # of the share of the scan
 CLEAR_EVIDENCE = 5.0
 SURE_MARGIN = 2.0
 SURE_BEND = 11.0  # a wrong pose can fit by bending a lot, so such a fit earns a second search
+SURE_DOUBT = 3.0  # and so does one that the scan speaks against by this RMS
 RETRIES = 2
-ASKED_ABOUT = ("ambiguous", "no_match", "free_space", "uncertain")  # the refusals that another pose could lift
+ASKED_ABOUT = (Cause.AMBIGUOUS, Cause.NO_MATCH, Cause.FREE_SPACE, Cause.UNCERTAIN)  # another pose could lift these
 BLIND_GAIN = 0.25  # the score that setting the viewpoint aside must gain
 
 
 class Locator:
     def __init__(self, organ: Organ, device: torch.device, settings: RegistrationSettings) -> None:
         self.organ, self.search = organ, PoseSearch(organ, device)
-        self._device, self._settings = device, settings
+        self._hinges, self._device, self._settings = HingeSearch(organ), device, settings
         if settings.method == "learned" or settings.weights:
             _ = self._matcher
 
     def locate(
-        self, scan: Scan, settings: RegistrationSettings, hints: Sequence[np.ndarray] = (), may_learn: bool = True
+        self,
+        scan: Scan,
+        settings: RegistrationSettings,
+        hints: Sequence[np.ndarray] = (),
+        may_learn: bool = True,
+        followed: Posterior | None = None,
     ) -> Verdict:
-        """`hints` are poses `T_scan_model`. They compete with the search's on equal terms."""
+        """`hints` are poses `T_scan_model`. They and a `followed` fit compete with the search's on equal terms."""
         if settings.method == "learned":
             found = self._by_matcher(scan, settings, hints)
-            if found.reason and scan.viewpoint is not None:
+            if found.refusal and scan.viewpoint is not None:
                 again = self._by_matcher(replace(scan, viewpoint=None), settings, hints)
-                return found if again.reason else again
+                return found if again.refusal else again
             return found
-        contest = self._searched(scan, hints)
-        verdict = self._judged(contest, settings) if contest.margin >= SURE_MARGIN else None
-        if verdict and verdict.code in ("", "uncertain") and verdict.posterior.estimate.bend < SURE_BEND:
+        contest = self._searched(scan, hints, followed)
+        if contest.hinge_contends:
+            contest.retry()
+        if contest.margin >= SURE_MARGIN and _is_sure(verdict := self._judged(contest, settings)):
             return verdict
         self._search_again(contest)
         if scan.viewpoint is not None:
             # A cloud that is not in its sensor's frame has its viewpoint in the wrong place.
-            blind = self._searched(replace(scan, viewpoint=None), hints)
+            blind = self._searched(replace(scan, viewpoint=None), hints, followed)
             if blind.best.score > contest.best.score + BLIND_GAIN:
                 contest = blind
                 self._search_again(contest)
         contest.retry()
         verdict = self._judged(contest, settings)
-        if may_learn and verdict.code in ASKED_ABOUT and (matcher := self._matcher):
+        if may_learn and verdict.cause in ASKED_ABOUT and (matcher := self._matcher):
             self._ask(matcher, contest)
             verdict = self._judged(contest, settings)
-            if not verdict.reason:
+            if not verdict.refusal:
                 matcher.commit()
         return verdict
+
+    def bent_from(self, scan: Scan, T_scan_model: np.ndarray, settings: RegistrationSettings) -> Posterior:
+        """The best fit that starts at one pose."""
+        contest = Contest(self.organ, scan)
+        self._offer(contest, [T_scan_model], Source.HINT)
+        contest.try_hinges(self._hinges, FAINT_HINGE_GAIN)
+        contest.retry()
+        return self._finished(contest, settings)
 
     def reset(self) -> None:
         if matcher := self.__dict__.get("_matcher"):
             matcher.reset()
 
     def warm_up(self) -> None:
+        self._hinges.warm_up()
         if self._matcher:
             self._matcher.warm_up()
 
@@ -96,60 +119,78 @@ class Locator:
             log.warning("method=auto only searches, as the matcher cannot be loaded: %s", error)
             return None
 
-    def _searched(self, scan: Scan, hints: Sequence[np.ndarray]) -> Contest:
+    def _searched(self, scan: Scan, hints: Sequence[np.ndarray], followed: Posterior | None = None) -> Contest:
         poses, shares = self.search(scan)
         if scan.free_scale:  # from here on the scan is about the organ's size, as all widths assume
             scale = float(np.linalg.norm(poses[0, :3, 0]))
             scan, poses = scan.scaled(scale), poses @ np.diag([1 / scale] * 3 + [1.0])
             poses, shares = self.search.polished(scan, poses)
         contest = Contest(self.organ, scan)
-        contest.enter(poses, shares, "search")
-        self._offer(contest, hints, "hint")
+        contest.enter(poses, shares, Source.SEARCH)
+        self._offer(contest, hints, Source.HINT)
+        if followed:
+            contest.enter_bent(followed.start_for(scan, followed.T_scan_model).woken(), Source.TRACKED)
+        contest.try_hinges(self._hinges, CLEAR_HINGE_GAIN)
         return contest
 
     def _search_again(self, contest: Contest) -> None:
         for attempt in range(1, 1 + RETRIES):
-            contest.enter(*self.search(contest.scan, attempt), "search")
+            contest.enter(*self.search(contest.scan, attempt), Source.SEARCH)
+        contest.try_hinges(self._hinges, FAINT_HINGE_GAIN)
 
     def _ask(self, matcher: "LearnedMatcher", contest: Contest) -> None:
         """Enters the matcher's poses, and those of a search among the points that it takes for organ."""
         scan, proposals = contest.scan, _proposed(matcher, contest.scan)
-        self._offer(contest, proposals.poses, "learned")
+        self._offer(contest, proposals.poses, Source.LEARNED)
         likely = proposals.inlier_weights > 0.5
         if LEAST_POINTS <= likely.sum() < 0.9 * len(likely):
             poses, _ = self.search(replace(scan, points=scan.points[likely]))
-            contest.enter(*self.search.polished(scan, poses), "learned")
+            contest.enter(*self.search.polished(scan, poses), Source.LEARNED)
         contest.retry()
         contest.favour(centred_pose(self.organ, scan, proposals.poses[0]))
 
-    def _offer(self, contest: Contest, poses: Sequence[np.ndarray] | np.ndarray, source: str) -> None:
+    def _offer(self, contest: Contest, poses: Sequence[np.ndarray] | np.ndarray, source: Source) -> None:
         if len(poses):
             centred = np.stack([centred_pose(self.organ, contest.scan, T) for T in poses])
             contest.enter(*self.search.polished(contest.scan, centred), source)
 
     def _judged(self, contest: Contest, settings: RegistrationSettings) -> Verdict:
+        return judged(contest.scan, self._finished(contest, settings), contest.margin, contest.best.source, settings)
+
+    def _finished(self, contest: Contest, settings: RegistrationSettings) -> Posterior:
         estimate = refined(self.organ, contest.scan, contest.best.estimate, FINAL)
-        estimate = refined(self.organ, contest.scan, estimate, BENT if estimate.evidence > CLEAR_EVIDENCE else STIFF)
-        posterior = Posterior(self.organ, estimate, contest.scan.T_scan_centred, contest.rivalry())
-        return judged(contest.scan, posterior, contest.margin, contest.best.source, settings)
+        last = MUCH_BENT if estimate.bend > MUCH_BEND else BENT if estimate.evidence > CLEAR_EVIDENCE else STIFF
+        estimate = refined(self.organ, contest.scan, estimate, last)
+        against = (find(self.organ, contest.scan, estimate) for find in (free_space_doubt, unexplained_doubt))
+        doubt = sum(against, contest.rivalry())
+        return Posterior(self.organ, estimate, contest.scan.T_scan_centred, settings.min_error_m, doubt)
 
     def _by_matcher(self, scan: Scan, settings: RegistrationSettings, hints: Sequence[np.ndarray]) -> Verdict:
         """The matcher's own pose, unrefined. The search only serves the gate, as the witness of its error."""
         assert self._matcher is not None
         poses, contest = _proposed(self._matcher, scan).poses, self._searched(scan, hints)
-        self._offer(contest, poses, "learned")
+        self._offer(contest, poses, Source.LEARNED)
         if contest.margin < SURE_MARGIN:
             self._search_again(contest)
             contest.retry()
         witness = self._judged(contest, settings)
         posterior = replace(witness.posterior, T_reported=poses[0])
-        apart = self.organ.apart(centred_pose(self.organ, scan, poses[0]), posterior.estimate.T)
-        reason = witness.reason or too_uncertain(posterior, settings)
-        if not witness.reason and apart > DIFFERENT:
-            reason = f"contradicted: a pose {apart * self.organ.unit_m * 1000:.0f} mm from the matcher's fits better"
-        if not reason:
+        apart = self.organ.apart(
+            *(centred_pose(self.organ, scan, T) for T in (poses[0], witness.posterior.T_scan_model))
+        )
+        refusal = witness.refusal or too_uncertain(posterior, settings)
+        if not witness.refusal and apart > DIFFERENT:
+            apart_mm = apart * self.organ.unit_m * 1000
+            refusal = Refusal(Cause.CONTRADICTED, f"a pose {apart_mm:.0f} mm from the matcher's fits better")
+        if not refusal:
             self._matcher.commit()
-        return replace(witness, posterior=posterior, source="learned", reason=reason)
+        return replace(witness, posterior=posterior, source=Source.LEARNED, refusal=refusal)
+
+
+def _is_sure(verdict: Verdict) -> bool:
+    """Whether searching on would be a waste."""
+    bend, doubt = verdict.posterior.estimate.bend, verdict.posterior.doubt.mean()
+    return verdict.cause in (None, Cause.UNCERTAIN) and bend < SURE_BEND and doubt < SURE_DOUBT**2
 
 
 def _proposed(matcher: "LearnedMatcher", scan: Scan) -> "Proposals":

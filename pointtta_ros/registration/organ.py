@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from pointtta_ros.errors import InputError
 from pointtta_ros.geometry.distance_field import DistanceField
@@ -36,7 +37,8 @@ CELL, MARGIN = 2.0, 24.0
 MOST_CELLS = 12_000_000
 PATCH_RADIUS = 25.0
 ANCHOR_COUNT = 448
-PROBE_COUNT = 64
+PROBE_COUNT, SAMPLE_COUNT = 64, 384
+NEIGHBOURHOOD = 18.0
 
 
 class Organ:
@@ -51,10 +53,13 @@ class Organ:
         self.inner_points = arrays["inner_points"]
         self.surface_points, self.surface_normals = arrays["surface_points"], arrays["surface_normals"]
         self.probes = arrays["probes"]  # stand for the volume wherever an error is averaged
+        self.samples = self.inner_points[:SAMPLE_COUNT]  # and these, where rays are checked against it
+        self.probe_neighbourhoods = neighbourhoods(self.probes, self.samples)
         self.use_modes(Modes(arrays["centres"], arrays["coefficients"], arrays["families"]))
 
     def use_modes(self, modes: Modes) -> None:
         self.modes, self.probe_modes, self.leanings = modes, modes(self.probes), Leanings(modes.families)
+        self.sample_modes = modes(self.samples)
         self.mode_grid = modes.on_grid(self.surface_points.max(0) + 2 * CELL)
         checked = np.concatenate([self.probes, self.anchors[:, :, 3]])
         gradients = np.stack([modes(checked + step) - modes(checked - step) for step in np.eye(3) / 2], 2)
@@ -74,6 +79,13 @@ class Organ:
     def surface(self) -> np.ndarray:
         """Points spread over the surface, in the model frame, in random order."""
         return transformed(self.T_model_organ, self.surface_points)
+
+
+def neighbourhoods(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """For each point, weights over the `others` around it that sum to 1."""
+    squared = cdist(points, others, "sqeuclidean")
+    weights = np.exp((squared.min(1, keepdims=True) - squared) / (2 * NEIGHBOURHOOD**2))
+    return weights / weights.sum(1, keepdims=True)
 
 
 def _prepare(mesh: Mesh) -> dict[str, np.ndarray]:

@@ -11,18 +11,19 @@ from pointtta_ros.errors import InputError
 from pointtta_ros.geometry.transforms import rigid, transformed
 from pointtta_ros.learning.devices import choose_device
 from pointtta_ros.registration.blas import one_blas_thread
-from pointtta_ros.registration.contest import TRIAL
-from pointtta_ros.registration.elastic import Estimate, Stage, refined
-from pointtta_ros.registration.gate import LEAST_POINTS, Verdict, too_few, unusable
+from pointtta_ros.registration.elastic import Stage, refined
+from pointtta_ros.registration.freezing import FreezeWatch
+from pointtta_ros.registration.gate import LEAST_POINTS, too_few, unusable
 from pointtta_ros.registration.inputs import organ_mesh
-from pointtta_ros.registration.locator import FINAL, Locator
+from pointtta_ros.registration.locator import Locator
 from pointtta_ros.registration.modes import MODE_COUNT
 from pointtta_ros.registration.organ import Organ
-from pointtta_ros.registration.posterior import Posterior, centred_pose
+from pointtta_ros.registration.posterior import Posterior
 from pointtta_ros.registration.results import Deformation, Fit
 from pointtta_ros.registration.scan import Scan, guessed_unit, selected
 from pointtta_ros.registration.settings import RegistrationSettings
 from pointtta_ros.registration.tracking import STEADINESS, Tracker
+from pointtta_ros.registration.verdicts import Refusal, Source, Verdict
 
 Viewpoint = tuple[float, float, float] | np.ndarray | None
 
@@ -50,7 +51,7 @@ class Registrar:
         with one_blas_thread():
             self.organ = Organ(self.mesh, self.settings.cache_dir)
         self._locator = Locator(self.organ, self.device, self.settings)
-        self._tracker = Tracker(self._locator)
+        self._tracker, self._freezing = Tracker(self._locator), FreezeWatch()
 
     def register(
         self,
@@ -62,11 +63,11 @@ class Registrar:
         """The organ's pose in one scan. `viewpoint` is None if unknown; `initial_pose` is only a hint."""
         viewpoint, hints = checked_viewpoint(viewpoint), self._hints(initial_pose)
         points = self._selected(points, labels)
-        if reason := too_few(len(points)):
-            return self._unfitted(points, reason, hints)
+        if refusal := too_few(len(points)):
+            return self._unfitted(points, refusal, hints)
         scan = self._scan(points, viewpoint, None)
-        if reason := unusable(scan, self.organ):
-            return self._unfitted(points, reason, hints)
+        if refusal := unusable(scan, self.organ):
+            return self._unfitted(points, refusal, hints)
         with one_blas_thread():
             return self._fit(self._locator.locate(scan, self.settings, hints), labels)
 
@@ -85,13 +86,14 @@ class Registrar:
         odometry = None if T_world_scan is None else checked_pose("T_world_scan", T_world_scan)
         points = self._selected(points, labels)
         motion = self._tracker.advance(stamp_s, odometry, self.settings.max_gap_s)
-        if reason := too_few(len(points)):
+        if refusal := too_few(len(points)) or self._freezing.check(points, odometry, self._tracker.scale or 1.0):
             self._tracker.lose()
-            return self._unfitted(points, reason, hints)
+            return self._unfitted(points, refusal, hints)
         scan = self._scan(points, viewpoint, self._tracker.scale)
         with one_blas_thread():
             verdict = self._tracker.track(scan, hints, motion, self.settings)
-            return self._fit(verdict, labels) if verdict else self._unfitted(points, unusable(scan, self.organ), hints)
+            fit = self._fit(verdict, labels) if verdict else self._unfitted(points, unusable(scan, self.organ), hints)
+        return replace(fit, repeated=self._freezing.repeated)
 
     def deform(self, points: np.ndarray, fit: Fit) -> Deformation:
         """The organ bent to the scan, starting from any fit of it."""
@@ -102,7 +104,7 @@ class Registrar:
         if len(points) < LEAST_POINTS:
             return Deformation(T_scan_model)
         scan = self._scan(points, fit.viewpoint, float(np.linalg.norm(T_scan_model[:3, 0])))
-        if unusable(scan, self.organ) and fit.source != "sweep":
+        if unusable(scan, self.organ) and fit.source != Source.SWEEP.value:
             return Deformation(T_scan_model)
         with one_blas_thread():
             posterior = self._bent(scan, fit, T_scan_model).unfolded()
@@ -112,6 +114,7 @@ class Registrar:
     def reset(self) -> None:
         """Forgets the tracked pose, the sweep and continual adaptation."""
         self._tracker.reset()
+        self._freezing.reset()
         self._locator.reset()
 
     def update(self, **changes: Any) -> None:
@@ -155,30 +158,28 @@ class Registrar:
     def _bent(self, scan: Scan, fit: Fit, T_scan_model: np.ndarray) -> Posterior:
         known = fit.posterior
         if known and known.organ is self.organ and known.T_reported is None and known.T_scan_model is fit.T_scan_model:
-            if fit.source == "sweep":  # it was bent to more than this scan shows
+            if fit.source == Source.SWEEP.value:  # it was bent to more than this scan shows
                 return known
             start = known.start_for(scan, T_scan_model).woken()
-            if fit.source == "tracked":
+            if fit.source == Source.TRACKED.value:
                 estimate = refined(self.organ, scan, start, DEFORM_TRACKED, steadiness=STEADINESS)
             else:
                 estimate = refined(self.organ, scan, start, *(DEFORM if known.estimate.bend else DEFORM[1:]))
             if estimate.fits_like(known.estimate):
-                return Posterior(self.organ, estimate, scan.T_scan_centred, known.rivalry)
-        pose = self._locator.search.polished(scan, centred_pose(self.organ, scan, T_scan_model)[None])[0][0]
-        return Posterior(
-            self.organ, refined(self.organ, scan, Estimate(pose), TRIAL, FINAL, *DEFORM), scan.T_scan_centred
-        )
+                return replace(known, estimate=estimate, T_scan_centred=scan.T_scan_centred)
+        found = self._locator.bent_from(scan, T_scan_model, self.settings)
+        return replace(found, estimate=refined(self.organ, scan, found.estimate.woken(), *DEFORM))
 
     def _fit(self, verdict: Verdict, labels: np.ndarray | None) -> Fit:
         posterior, estimate = verdict.posterior, verdict.posterior.estimate
         return Fit(
             T_scan_model=posterior.T_scan_model,
-            accepted=not verdict.reason,
-            reason=verdict.reason,
+            accepted=not verdict.refusal,
+            reason=str(verdict.refusal or ""),
             expected_error_m=posterior.expected_errors_m[0],
             covariance=posterior.covariance(),
             scale=posterior.scale if self.settings.scale == "unknown" else 1.0,
-            source=verdict.source,
+            source=verdict.source.value,
             inlier_share=estimate.inlier_share,
             residual_m=estimate.noise * self.organ.unit_m,
             margin=verdict.margin,
@@ -187,8 +188,8 @@ class Registrar:
             posterior=posterior,
         )
 
-    def _unfitted(self, points: np.ndarray, reason: str, hints: list[np.ndarray]) -> Fit:
+    def _unfitted(self, points: np.ndarray, refusal: Refusal | None, hints: list[np.ndarray]) -> Fit:
         """A refusal that no pose was fitted for: the hint, or the organ put where the points are."""
         middle = transformed(self.organ.T_model_organ, self.organ.probes.mean(0))
         T = rigid(np.eye(3), np.median(points, axis=0) - middle) if len(points) else np.eye(4)
-        return Fit(hints[0] if hints else T, reason=reason)
+        return Fit(hints[0] if hints else T, reason=str(refusal))

@@ -26,6 +26,7 @@ class Fit:
     inlier_share: float = 0.0
     residual_m: float = 0.0  # the scatter of inliers about the bent surface
     margin: float = 0.0  # by how much the best different pose lost
+    repeated: bool = False  # `track` was given the same cloud as the time before
     viewpoint: np.ndarray | None = field(default=None, repr=False)
     labels: np.ndarray | None = field(default=None, repr=False)
     posterior: "Posterior | None" = field(default=None, repr=False)

@@ -15,6 +15,7 @@ from pointtta_ros.geometry.ordering import scattered, scattered_order, shuffled_
 from pointtta_ros.geometry.sampling import unit
 from pointtta_ros.geometry.transforms import rigid
 from pointtta_ros.geometry.voxels import usable_points, voxelise
+from pointtta_ros.registration.surfaces import smooth_surfaces
 
 VOXEL = 2.5
 PATCH_CELL = 10.0
@@ -62,6 +63,11 @@ class Scan:
     def patches(self) -> np.ndarray:
         """The coarse voxel of each point."""
         return voxelise(self.points, PATCH_CELL).of_point
+
+    @cached_property
+    def surfaces(self) -> np.ndarray:
+        """The smooth surface of each point."""
+        return smooth_surfaces(self.points, self.patches)
 
     @cached_property
     def lens(self) -> np.ndarray:

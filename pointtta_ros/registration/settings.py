@@ -22,7 +22,15 @@ class RegistrationSettings(LearnedSettings, DeviceSettings):
         "metric", "unknown also finds the scan's scale, as monocular input needs.", choices=("metric", "unknown")
     )
     max_error_m: float = setting(
-        0.015, "Refuse a pose whose expected error is larger.", unit="m", low=0.0, high=1.0, live=True
+        0.015,
+        "Refuse a frame, or give up a target, whose expected error is larger.",
+        unit="m",
+        low=0.0,
+        high=1.0,
+        live=True,
+    )
+    min_error_m: float = setting(
+        0.001, "The mesh's and the sensor's own error, which no fit removes.", unit="m", low=0.0, high=1.0, live=True
     )
     min_margin: float = setting(
         1.0, "Refuse a pose that beats a different one by less; higher is stricter.", low=0.0, high=100.0, live=True

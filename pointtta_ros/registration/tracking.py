@@ -1,29 +1,65 @@
 """Following the organ from frame to frame, and finding it again when it is lost."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from enum import Enum
 
 import numpy as np
 
 from pointtta_ros.geometry.measures import mean_moves
 from pointtta_ros.geometry.transforms import inverse
-from pointtta_ros.registration.contest import DIFFERENT
+from pointtta_ros.registration.contest import SAME
+from pointtta_ros.registration.doubt import free_space_doubt
 from pointtta_ros.registration.elastic import Stage, refined
-from pointtta_ros.registration.gate import LEAST_INLIER_SHARE, Verdict, judged, unusable
-from pointtta_ros.registration.locator import SURE_MARGIN, Locator
+from pointtta_ros.registration.gate import LEAST_INLIER_SHARE, judged, too_uncertain, unusable
+from pointtta_ros.registration.history import History
+from pointtta_ros.registration.locator import SURE_DOUBT, SURE_MARGIN, Locator
 from pointtta_ros.registration.posterior import Posterior
 from pointtta_ros.registration.scan import Scan
 from pointtta_ros.registration.settings import RegistrationSettings
 from pointtta_ros.registration.sweep import Sweep
+from pointtta_ros.registration.verdicts import Cause, Source, Verdict
 
 # One step a frame is enough: each frame carries on from the last.
 CATCH_UP = Stage(128, 64, (3.0, 1.0), pose_only=True)
 FOLLOW = Stage(512, 64, (0.0,))
 STEADINESS = 6.0
 MOST_SURPRISE = 10.0  # between the predicted pose and the fitted one
-AUDIT_FRAMES, EARLY_AUDIT_FRAMES = 50, 8  # full searches keep a wrong lock from lasting; sooner if it won narrowly
+MOST_SHARE_LOST, MOST_RESHAPING = 0.1, 4.0  # since the last search; the second is an RMS over the organ
+MOST_NOISE_GROWTH = 1.4
 MATCHER_FRAMES = 10  # while lost, only every so many frames may wait for the network
-SWEPT = ("too_small", "ambiguous", "degenerate", "uncertain")
+SWEPT = (Cause.TOO_SMALL, Cause.AMBIGUOUS, Cause.DEGENERATE, Cause.UNCERTAIN)  # what a larger view could settle
+
+
+class State(Enum):
+    """Each with the frames from one search to the next."""
+
+    LOST = 1
+    TENTATIVE = 8  # the last search was won narrowly, or left doubt
+    LOCKED = 50
+
+
+@dataclass
+class _Lock:
+    """What the last search vouched for."""
+
+    searched: Verdict
+    best_share: float  # of inliers, in any frame since
+    least_noise: float = math.inf
+    frames: int = 0
+
+    def covers(self, followed: Verdict) -> bool:
+        """Whether the fit is still the one that was searched. A slow change is never a surprise to one frame."""
+        now, then = followed.posterior, self.searched.posterior
+        share, noise = now.estimate.inlier_share, now.estimate.noise
+        self.best_share, self.least_noise = max(self.best_share, share), min(self.least_noise, noise)
+        reshaping = np.sqrt(((now.probe_displacements - then.probe_displacements) ** 2).sum(1).mean())
+        return (
+            share > self.best_share - MOST_SHARE_LOST
+            and noise < MOST_NOISE_GROWTH * self.least_noise
+            and reshaping < MOST_RESHAPING
+        )
 
 
 class Tracker:
@@ -34,16 +70,26 @@ class Tracker:
 
     def reset(self) -> None:
         self._last: Verdict | None = None  # the last accepted frame
+        self._lock: _Lock | None = None
         self._last_s, self._stamp_s = -np.inf, -np.inf
         self._T_now_model = np.eye(4)  # its pose, carried along by odometry
         self._T_world_scan: np.ndarray | None = None
-        self._followed = self._lost = 0
+        self._lost_frames = 0
+        self._history = History()
         self._sweep.clear()
+
+    @property
+    def state(self) -> State:
+        if self._lock is None:
+            return State.LOST
+        searched = self._lock.searched
+        sure = searched.margin >= SURE_MARGIN and searched.posterior.doubt.mean() < SURE_DOUBT**2
+        return State.LOCKED if sure else State.TENTATIVE
 
     @property
     def scale(self) -> float | None:
         """The scale of the last frame, if that was accepted."""
-        return self._last.posterior.scale if self._last and not self._lost else None
+        return self._last.posterior.scale if self._last and not self._lost_frames else None
 
     def advance(self, stamp_s: float, T_world_scan: np.ndarray | None, max_gap_s: float) -> np.ndarray | None:
         """Moves on to a new frame, and returns the camera's motion `T_now_before` if odometry gives it."""
@@ -52,6 +98,8 @@ class Tracker:
             self._locator.reset()
         elif stamp_s - self._stamp_s > max_gap_s and T_world_scan is None:
             self._sweep.clear()
+        if stamp_s - self._last_s > max_gap_s:
+            self._lock = None
         before, self._stamp_s, self._T_world_scan = self._T_world_scan, stamp_s, T_world_scan
         if before is None or T_world_scan is None:
             return None
@@ -60,78 +108,100 @@ class Tracker:
         return T_now_before
 
     def lose(self) -> None:
-        """Notes a frame with nothing to fit."""
-        self._lost += 1
+        self._lock, self._lost_frames = None, self._lost_frames + 1
 
     def track(
         self, scan: Scan, hints: Sequence[np.ndarray], T_now_before: np.ndarray | None, settings: RegistrationSettings
     ) -> Verdict | None:
         """The verdict on this frame, or None if it is too small to fit alone and no sweep helps."""
-        hints = [*hints, self._T_now_model] if self._last else list(hints)
-        locked = self._stamp_s - self._last_s <= settings.max_gap_s and not self._lost and settings.method != "learned"
-        alone = not unusable(scan, self._organ)
-        verdict = self._follow(scan, "tracked", settings) if locked and alone else None
-        if verdict and not verdict.reason:
+        lock, alone = None if settings.method == "learned" else self._lock, not unusable(scan, self._organ)
+        followed = self._follow(scan, lock, Source.TRACKED, settings) if lock and alone else None
+        if followed:
             self._sweep.clear()
-            period = AUDIT_FRAMES if verdict.margin >= SURE_MARGIN else EARLY_AUDIT_FRAMES
-            if len(hints) > 1 or self._followed % period == 0:
-                verdict = self._audited(verdict, scan, hints, settings)
-            return self._keep(verdict)
-        swept = (
-            None
-            if scan.free_scale or settings.method == "learned"
-            else self._sweep.add(scan, self._stamp_s, T_now_before)
-        )
-        if swept and locked and (joined := self._confirmed(self._follow(swept, "sweep", settings), scan)):
-            return self._keep(joined)
-        if alone:
-            verdict = self._locator.locate(scan, settings, hints, may_learn=self._lost % MATCHER_FRAMES == 0)
-        if swept and (verdict is None or verdict.code in SWEPT) and self._worth_searching(swept):
-            found = self._locator.locate(swept, settings, hints, may_learn=False)
-            verdict = self._confirmed(replace(found, source="sweep"), scan) or verdict
-        return self._keep(verdict)
+            if not hints and self._vouches_for(followed):
+                return self._kept(followed)
+            return self._audited(followed, scan, hints, settings)
 
-    def _worth_searching(self, swept: Scan) -> bool:
-        return not unusable(swept, self._organ) and self._sweep.has_grown()
+        sweeps = not scan.free_scale and settings.method != "learned"
+        swept = self._sweep.add(scan, self._stamp_s, T_now_before) if sweeps else None
+        joined = self._confirmed(self._follow(swept, lock, Source.SWEEP, settings), scan) if lock and swept else None
+        if joined and self._vouches_for(joined):
+            return self._kept(joined)
+        hints = [*hints, self._T_now_model] if self._last else hints
+        may_learn = self._lost_frames % MATCHER_FRAMES == 0
+        found = self._searched(scan, settings, hints, may_learn) if alone else None
+        if swept and (found is None or found.cause in SWEPT) and self._worth_searching(swept, lock):
+            wider = replace(self._locator.locate(swept, settings, hints, may_learn=False), source=Source.SWEEP)
+            found = self._confirmed(wider, scan) or found
+        return self._locked(found)
 
-    def _keep(self, verdict: Verdict | None) -> Verdict | None:
-        if verdict is None or verdict.reason:
-            self.lose()
-        else:
-            self._last, self._last_s, self._T_now_model = verdict, self._stamp_s, verdict.posterior.T_scan_model
-            self._followed, self._lost = 1 + self._followed * (verdict.source == "tracked"), 0
+    def _searched(
+        self,
+        scan: Scan,
+        settings: RegistrationSettings,
+        hints: Sequence[np.ndarray],
+        may_learn: bool,
+        followed: Posterior | None = None,
+    ) -> Verdict:
+        found = self._locator.locate(scan, settings, hints, may_learn, followed)
+        if found.refusal:
+            return found
+        last = self._last.posterior if self._last and self._lock else None
+        doubt = self._history.doubt(self._stamp_s, scan, found.posterior, last)
+        posterior = replace(found.posterior, doubt=found.posterior.doubt + doubt)
+        return replace(found, posterior=posterior, refusal=too_uncertain(posterior, settings))
+
+    def _vouches_for(self, followed: Verdict) -> bool:
+        return self._lock is not None and self._lock.frames < self.state.value and self._lock.covers(followed)
+
+    def _worth_searching(self, swept: Scan, lock: _Lock | None) -> bool:
+        return not unusable(swept, self._organ) and (self._sweep.has_grown() or lock is not None)
+
+    def _kept(self, verdict: Verdict) -> Verdict:
+        assert self._lock
+        self._last, self._last_s, self._T_now_model = verdict, self._stamp_s, verdict.posterior.T_scan_model
+        self._lock.frames, self._lost_frames = self._lock.frames + 1, 0
         return verdict
 
-    def _follow(self, scan: Scan, source: str, settings: RegistrationSettings) -> Verdict | None:
-        """The last frame's fit carried on to this one, unless it fits too differently to be the same place."""
-        assert self._last is not None
-        before = self._last.posterior.estimate
-        if self._last.viewpoint is None and self._last.source != "sweep":
+    def _locked(self, found: Verdict | None) -> Verdict | None:
+        """A search's verdict starts a new lock, or ends the one that there was."""
+        if found is None or found.refusal:
+            self.lose()
+            return found
+        self._lock = _Lock(found, found.posterior.estimate.inlier_share)
+        return self._kept(found)
+
+    def _follow(self, scan: Scan, lock: _Lock, source: Source, settings: RegistrationSettings) -> Verdict | None:
+        """The last frame's fit carried on to this one, if it fits as it did and passes the whole gate."""
+        assert self._last
+        before, searched = self._last.posterior, lock.searched.posterior
+        if self._last.viewpoint is None and self._last.source != Source.SWEEP:
             scan = replace(scan, viewpoint=None)
-        start = self._last.posterior.start_for(scan, self._T_now_model).woken()
+        start = before.start_for(scan, self._T_now_model).woken()
         estimate = refined(self._organ, scan, start, CATCH_UP, FOLLOW, steadiness=STEADINESS)
         surprise = mean_moves((estimate.T - start.T)[None], scan.points[:32])[0]
-        if not (surprise < MOST_SURPRISE and estimate.fits_like(before)):
+        if not (surprise < MOST_SURPRISE and estimate.fits_like(before.estimate)):
             return None
-        posterior = Posterior(self._organ, estimate, scan.T_scan_centred)
-        return judged(scan, posterior, self._last.margin, source, settings)
+        doubt = np.maximum(searched.doubt, free_space_doubt(self._organ, scan, estimate))
+        posterior = Posterior(self._organ, estimate, scan.T_scan_centred, settings.min_error_m, doubt)
+        verdict = judged(scan, posterior, lock.searched.margin, source, settings)
+        return None if verdict.refusal else verdict
 
     def _audited(
         self, followed: Verdict, scan: Scan, hints: Sequence[np.ndarray], settings: RegistrationSettings
-    ) -> Verdict:
-        """The followed pose, checked by a search that is offered it too. A narrow win must be repeated."""
-        found = self._locator.locate(scan, settings, [*hints[:-1], followed.posterior.T_scan_model], may_learn=False)
-        apart = self._organ.apart(found.posterior.estimate.T, followed.posterior.estimate.T)
-        if apart > DIFFERENT:
-            return found if not found.reason or followed.margin < SURE_MARGIN else followed
-        if not found.reason and apart > DIFFERENT / 2:
-            return found
-        confirmed = min(SURE_MARGIN, followed.margin + found.margin / 2)
-        return replace(followed, margin=max(followed.margin, found.margin, confirmed))
+    ) -> Verdict | None:
+        """A search that is offered the followed fit too has the last word. If it agrees, the pose need not jump."""
+        own = followed.posterior
+        found = self._searched(scan, settings, hints, may_learn=False, followed=own)
+        apart = np.linalg.norm(found.posterior.placed_probes - own.placed_probes, axis=1) / own.scale
+        better = found.posterior.estimate.inlier_share > own.estimate.inlier_share + MOST_SHARE_LOST / 2
+        if found.refusal or better or apart.max() > SAME * self._organ.unit_m:
+            return self._locked(found)
+        return self._locked(replace(followed, posterior=replace(own, doubt=found.posterior.doubt), margin=found.margin))
 
     def _confirmed(self, verdict: Verdict | None, scan: Scan) -> Verdict | None:
         """A sweep's accepted pose, if the newest view lies on the organ too."""
-        if verdict is None or verdict.reason:
+        if verdict is None or verdict.refusal:
             return None
         start = verdict.posterior.start_for(scan, verdict.posterior.T_scan_model)
         share = refined(self._organ, scan, start, CATCH_UP._replace(floors=(1.0,))).inlier_share

@@ -23,17 +23,19 @@ def draw_overlay(image: Any, camera: Camera, frame: RegistrationFrame) -> dict[s
     font = ImageFont.load_default(max(10, picture.height // 36))
     if frame.fit.accepted:
         _draw_part(picture, camera, frame, frame.anatomy.organ, OUTLINE_RGB, stroke, fill=0)
-        for index, target in enumerate(frame.targets, start=1):
-            rgb = tuple(round(255 * channel) for channel in colour_of(index))
+        for target in frame.held_targets:
+            rgb = tuple(round(255 * channel) for channel in colour_of(target.number))
             _draw_part(picture, camera, frame, target.part, rgb, stroke, fill=90)
             u, v = camera.project(target.position[None] / frame.fit.scale)[0]
             if 0 <= u < picture.width and 0 <= v < picture.height:
                 draw.ellipse([u - 3 * stroke, v - 3 * stroke, u + 3 * stroke, v + 3 * stroke], rgb, "black")
                 label = f"{target.part.name} ±{2000 * target.expected_error_m:.0f} mm"
                 draw.text((u + 5 * stroke, v), label, "white", font, stroke_width=1, stroke_fill="black")
-    else:
+    lost = ", ".join(each.part.name for each in frame.targets if each.lost) if frame.fit.accepted else ""
+    if lost or not frame.fit.accepted:
+        banner = f"LOST: {lost}" if lost else f"NOT REGISTERED: {frame.fit.reason}"
         draw.rectangle([0, 0, picture.width, picture.height // 18], REFUSED_RGB)
-        draw.text((4 * stroke, 2 * stroke), f"NOT REGISTERED: {frame.fit.reason}", "white", font)
+        draw.text((4 * stroke, 2 * stroke), banner, "white", font)
     return {
         "header": header(frame_id(image.header), stamp_ns(image.header)),
         "height": picture.height,

@@ -92,7 +92,13 @@ class RegistrationStream(Stream[RegistrationStreamSettings, RegistrationFrame]):
             T_world_scan=context.T_world_cloud,
         )
         deformation = self.registrar.deform(cloud.points, fit) if fit.accepted and self.settings.elastic else None
-        return RegistrationFrame(cloud, fit, deformation, self.anatomy, parent, **context._asdict())
+        limit_m = self.settings.max_error_m
+        frame = RegistrationFrame(cloud, fit, deformation, self.anatomy, limit_m, parent, **context._asdict())
+        if fit.repeated:
+            self._warn("repeated", "the cloud is the same as the one before; if it is live, the camera has frozen")
+        if fit.accepted and frame.lost_note:
+            self._warn("lost", frame.lost_note)
+        return frame
 
     def _context(self, cloud: Cloud, patient: bool) -> _Context:
         T_parent_cloud = self.tf.lookup(self.settings.parent_frame or cloud.frame_id, cloud.frame_id, cloud.stamp_ns)

@@ -1,6 +1,6 @@
 """One cloud's registration, as arrays and as messages."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from pointtta_ros.geometry.transforms import rigid, transformed
 from pointtta_ros.io.messages import Outgoing, header, pose, tf_message, xyz
 from pointtta_ros.io.pointcloud2 import Cloud, encode
+from pointtta_ros.registration.posterior import VARIANCE_PER_MEAN_SQUARED
 from pointtta_ros.registration.results import Fit
 from pointtta_ros.streams.anatomy import Anatomy, Part
 from pointtta_ros.streams.markers import SPHERE, Markers, colour_of
@@ -24,7 +25,6 @@ OUTPUTS = {
 }
 ORGAN_COLOUR = (0.8, 0.35, 0.3)
 LANDMARK_SIZE_M, TEXT_HEIGHT_M = 0.004, 0.008
-_VARIANCE_PER_MEAN_SQUARED = np.pi / 8  # of each axis of a round Gaussian, from its mean distance
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class Target:
     part: Part
     position: np.ndarray  # of its centre, in the cloud's frame
     expected_error_m: float
+    lost: bool  # that error is too large for the position to be published
+    number: int  # among all structures, from 1
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class RegistrationFrame:
     fit: Fit
     deformation: Any  # a Deformation; None if the fit was refused or elastic is off
     anatomy: Anatomy
+    max_error_m: float
     parent_frame: str  # of the messages
     T_parent_cloud: np.ndarray
     viewpoint: np.ndarray | None = None
@@ -62,19 +65,32 @@ class RegistrationFrame:
         if not parts:
             return []
         centres = np.array([part.centre for part in parts])
-        return list(map(Target, parts, self.apply(centres), self.uncertainty_m(centres).tolist()))
+        placed = zip(parts, self.apply(centres), self.uncertainty_m(centres).tolist(), strict=True)
+        return [
+            Target(part, position, error_m, not error_m <= self.max_error_m, number)
+            for number, (part, position, error_m) in enumerate(placed, 1)
+        ]
+
+    @property
+    def held_targets(self) -> list[Target]:
+        return [each for each in self.targets if not each.lost]
+
+    @property
+    def lost_note(self) -> str:
+        lost = [f"{each.part.name} ({1000 * each.expected_error_m:.0f} mm)" for each in self.targets if each.lost]
+        return f"lost, as the expected error is over {1000 * self.max_error_m:g} mm: {', '.join(lost)}" if lost else ""
 
     def tf(self, child_frame: str) -> Outgoing:
-        poses = {f"{child_frame}_{each.part.suffix}": self._T_parent_target(each) for each in self.targets}
+        poses = {f"{child_frame}_{each.part.suffix}": self._T_parent_target(each) for each in self.held_targets}
         return tf_message(self.parent_frame, self.cloud.stamp_ns, {child_frame: self._T_parent_model} | poses)
 
     def messages(self, topics: Container[str]) -> Iterator[Outgoing]:
         """All but TF and the overlay. A refused frame only takes the markers off the screen."""
         head = header(self.parent_frame, self.cloud.stamp_ns)
-        makers = {"pose": self._pose, "registered": lambda: self._cloud([self.anatomy.organ], first_id=0)}
+        makers = {"pose": self._pose, "registered": lambda: self._cloud({0: self.anatomy.organ})}
         if self.anatomy.structures:
-            makers["targets"] = lambda: {"detections": [self._detection(each, head) for each in self.targets]}
-            makers["structures"] = lambda: self._cloud(self.anatomy.structures, first_id=1)
+            makers["targets"] = lambda: {"detections": [self._detection(each, head) for each in self.held_targets]}
+            makers["structures"] = lambda: self._cloud({each.number: each.part for each in self.held_targets})
         for topic, msgtype in OUTPUTS.items():
             if self.fit.accepted and topic in makers and topic in topics:
                 yield Outgoing(topic, msgtype, {"header": head, **makers[topic]()})
@@ -97,15 +113,15 @@ class RegistrationFrame:
             "pose": {"pose": pose(self._T_parent_model), "covariance": (turn @ self.fit.covariance @ turn.T).ravel()}
         }
 
-    def _cloud(self, parts: Sequence[Part], first_id: int) -> dict[str, Any]:
-        points = np.concatenate([part.points for part in parts])
-        ids = np.repeat(np.arange(len(parts)) + first_id, [len(part.points) for part in parts])
+    def _cloud(self, parts: dict[int, Part]) -> dict[str, Any]:
+        points = np.concatenate([np.empty((0, 3)), *(part.points for part in parts.values())])
+        ids = np.repeat(np.array(list(parts), int), [len(part.points) for part in parts.values()])
         return encode(self._placed(points), expected_error=self.uncertainty_m(points), structure_id=ids)
 
     def _detection(self, target: Target, head: dict[str, Any]) -> dict[str, Any]:
         centre, covariance = pose(self._T_parent_target(target)), np.zeros((6, 6))
         R = self.T_parent_cloud[:3, :3]
-        covariance[:3, :3] = np.eye(3) * _VARIANCE_PER_MEAN_SQUARED * target.expected_error_m**2
+        covariance[:3, :3] = np.eye(3) * VARIANCE_PER_MEAN_SQUARED * target.expected_error_m**2
         covariance[3:, 3:] = R @ self.fit.covariance[3:, 3:] @ R.T
         result = {
             "hypothesis": {"class_id": target.part.name, "score": 1.0},
@@ -120,7 +136,11 @@ class RegistrationFrame:
             return markers.outgoing()
         vertices, faces = self.anatomy.organ.coarse
         markers.mesh(("organ", 0), self._placed(vertices), faces, ORGAN_COLOUR, alpha=0.4)
-        for index, target in enumerate(self.targets, start=1):
+        if lost := [each.part.name for each in self.targets if each.lost]:
+            middle = self._placed(self.anatomy.organ.centre[None])[0]
+            markers.text(("lost", 0), middle, TEXT_HEIGHT_M, f"LOST: {', '.join(lost)}")
+        for target in self.held_targets:
+            index = target.number
             T, colour, (vertices, faces) = self._T_parent_target(target), colour_of(index), target.part.coarse
             if len(faces):
                 markers.mesh(("structures", index), self._placed(vertices), faces, colour, alpha=1.0)

@@ -58,6 +58,27 @@ def test_undeclared_files_share_the_axes_of_an_ras_organ(tmp_path):
     np.testing.assert_allclose([each.centre for each in found], PLACES_M[[0, 0]], atol=1e-4)
 
 
+def test_separate_lesions_are_separate_targets_and_a_cavity_is_none(tmp_path, organ):
+    parts = [ellipsoid((6, 6, 6), (180, -220, 310)), ellipsoid((9, 9, 9), (210.5, -250, 300))]
+    parts.append(ellipsoid((3, 3, 3), (210.5, -250, 300)))
+    triangles = np.concatenate([vertices[faces] for vertices, faces in parts]).reshape(-1, 3)
+    path = saved(tmp_path / "tumours.stl", binary_stl(triangles, np.arange(len(triangles)).reshape(-1, 3)))
+    found = read_structures([path], organ)
+    assert [each.name for each in found] == ["tumours_1", "tumours_2"]
+    np.testing.assert_allclose([each.centre for each in found], PLACES_M, atol=1e-4)
+
+
+def test_a_mask_gives_each_lesion_a_whole_vessel_and_not_the_organ(tmp_path):
+    x, y, z = np.indices((90, 70, 60)) - np.reshape([45, 35, 30], (3, 1, 1, 1))
+    voxels = ((x / 42) ** 2 + (y / 32) ** 2 + (z / 27) ** 2 < 1).astype(np.uint8)
+    voxels[((x - 20) ** 2 + y**2 + z**2 < 36) | ((x + 20) ** 2 + y**2 + z**2 < 16)] = 2
+    voxels[20:60, 45, 30] = voxels[64:67, 45, 30] = 3
+    nibabel.save(nibabel.Nifti1Image(voxels, np.diag([-2.0, -2, 2, 1])), path := tmp_path / "liver.nii.gz")
+    found = read_structures([path], read_organ(path, label=1))
+    assert [each.name for each in found] == ["liver_2_1", "liver_2_2", "liver_3"]
+    np.testing.assert_allclose([each.centre for each in found[:2]], [[0.13, 0.07, 0.06], [0.05, 0.07, 0.06]], atol=1e-4)
+
+
 def test_each_label_of_a_mask_is_a_structure_however_thin(tmp_path, organ):
     voxels = np.zeros((40, 40, 40), np.uint8)
     voxels[8:13, 8:13, 8:13], voxels[20, 20, 5:36] = 1, 4

@@ -64,7 +64,7 @@ def test_episodic_adaptation_keeps_nothing():
     matcher = learned(adaptation="ln")
     matcher.propose(case("view").points)
     matcher.commit()
-    assert not matcher.states[0][2].any()
+    assert not matcher.state[2].any()
 
 
 @pytest.mark.parametrize(

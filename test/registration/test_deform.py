@@ -11,8 +11,9 @@ from pointtta_ros.registration.results import Deformation, Fit
 
 
 def both(truth):
-    fit = registrar().register(truth.points, truth.viewpoint)
-    return fit, registrar().deform(truth.points, fit)
+    finder = registrar(min_error_m=0.0)  # a simulation's mesh is exact
+    fit = finder.register(truth.points, truth.viewpoint)
+    return fit, finder.deform(truth.points, fit)
 
 
 def volume_ratios(deformation):
@@ -79,8 +80,19 @@ def test_uncertainty_grows_with_distance_from_what_was_seen():
 def test_the_covariance_matches_the_scatter_of_poses():
     truth, rng, distances = case("view"), np.random.default_rng(0), []
     for _ in range(8):
-        fit = registrar().register(truth.points + rng.normal(0, 0.001, truth.points.shape))
+        fit = registrar(min_error_m=0.0).register(truth.points + rng.normal(0, 0.001, truth.points.shape))
         turn = Rotation.from_matrix(fit.T_rigid[:3, :3] @ truth.T_scan_model[:3, :3].T).as_rotvec()
         miss = np.r_[fit.T_rigid[:3, 3] - truth.T_scan_model[:3, 3], turn]
         distances.append(miss @ np.linalg.solve(fit.covariance, miss))
     assert 1.5 < np.mean(distances) < 12
+
+
+@pytest.mark.parametrize(("settings", "floor_m"), [({}, 0.001), ({"min_error_m": 0.004}, 0.004)])
+def test_no_stated_error_is_under_the_floor(settings, floor_m):
+    truth, finder = case("view"), registrar(**settings)
+    fit = finder.register(truth.points)
+    for result in (fit, finder.deform(truth.points, fit)):
+        assert floor_m <= result.uncertainty_m(truth.targets_model).min() < result.expected_error_m < 1.1 * floor_m
+    centre = fit.apply(truth.targets_model).mean(0) - fit.T_scan_model[:3, 3]
+    moves = np.c_[np.eye(3), np.cross(np.eye(3), centre).T]
+    assert 0.5 * floor_m < np.trace(moves @ fit.covariance @ moves.T) ** 0.5 < 1.2 * floor_m

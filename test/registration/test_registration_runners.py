@@ -17,9 +17,10 @@ def folder(tmp_path):
 
 
 def test_tracking_reports_each_organ(folder):
-    sequences, sweeps = tracking_runs.evaluate(folder, tracking_runs.TrackingSettings(frames=3, **OPTIONS))
+    sequences, sweeps, hazards = tracking_runs.evaluate(folder, tracking_runs.TrackingSettings(frames=3, **OPTIONS))
     assert (sequences.rows[0]["organ"], sequences.rows[0]["accepted_share"]) == ("organ.stl", 1)
     assert "swept_share" in sweeps.columns
+    assert [row["hazard"] for row in hazards.rows] == ["lift", "occluder", "drape", "frozen"]
 
 
 def test_the_default_prior_beats_the_rigid_pose(folder, monkeypatch):

@@ -6,10 +6,13 @@ import pytest
 from helpers.organ_scans import case, error_mm, registrar, specimen
 
 from pointtta_ros import InputError
-from pointtta_ros.evaluation.protocols.tracking_runs import SWEEP_HALF_VIEW, followed
+from pointtta_ros.evaluation.protocols.tracking_runs import SWEEP_HALF_VIEW, followed, target_errors
+from pointtta_ros.geometry.transforms import rigid
 from pointtta_ros.registration.locator import Locator
 from pointtta_ros.registration.simulation import sequences
+from pointtta_ros.registration.simulation.hazards import hazard_sequence
 from pointtta_ros.registration.simulation.sequences import laparoscope_sequence
+from pointtta_ros.registration.verdicts import Cause, Refusal
 
 
 @cache
@@ -60,6 +63,45 @@ def test_a_narrow_win_is_checked_again_and_a_sure_one_is_not(monkeypatch):
     margins = [finder.track(points, index / 25).margin for index in range(30)]
     assert len(searches) == 2
     assert margins[1] == 1.1 < 2 < margins[-1]
+
+
+@pytest.mark.parametrize("cause", [Cause.AMBIGUOUS, Cause.NO_MATCH])
+def test_a_check_that_refuses_ends_the_lock(monkeypatch, cause):
+    finder, points, locate = registrar(), case("view").points, Locator.locate
+    assert finder.track(points, 0.0).accepted
+    monkeypatch.setattr(Locator, "locate", lambda *given: replace(locate(*given), refusal=Refusal(cause, "no")))
+    fits = [finder.track(points, index / 25) for index in range(1, 53)]
+    assert [each.accepted for each in fits] == [True] * 49 + [False] * 3
+    assert fits[-1].reason == f"{cause.value}: no"
+
+
+def test_a_slowly_lifted_lobe_is_followed():
+    frames = list(hazard_sequence(specimen(), "lift", 60))
+    rows = target_errors(finder := registrar(), frames, odometry=False)
+    assert max(row.errors_m.max(initial=0) for row in rows) < 0.02
+    assert rows[-1].published_share > 0.9
+    assert finder.track(frames[-1].points, frames[-1].stamp_s + 0.04).posterior.estimate.hinge
+
+
+@pytest.mark.parametrize("hazard", ["occluder", "drape"])
+def test_what_slowly_takes_the_organs_place_does_not_lead_it_astray(hazard):
+    rows = target_errors(registrar(), hazard_sequence(specimen(), hazard, 40), odometry=False)
+    assert (rows[0].published_share, rows[-1].published_share) == (1, 0)
+    assert max(row.errors_m.mean() for row in rows if len(row.errors_m)) < 0.012
+
+
+def test_a_frozen_camera_is_refused_once_it_moves_and_until_it_thaws():
+    finder, points = registrar(), case("view").points
+    moves_m = [0, 0.0005, 0.003, 0]
+    fits = [finder.track(points, n / 25, T_world_scan=rigid(np.eye(3), (x, 0, 0))) for n, x in enumerate(moves_m)]
+    assert [each.reason.partition(":")[0] for each in fits] == ["", "", "frozen", "frozen"]
+    assert finder.track(points[1:], 0.2, T_world_scan=np.eye(4)).accepted
+
+
+def test_without_odometry_a_repeated_cloud_is_used_and_marked():
+    finder, points = registrar(), case("view").points
+    fits = [finder.track(each, 0.0) for each in (points, points, points[1:])]
+    assert [(each.accepted, each.repeated) for each in fits] == [(True, False), (True, True), (True, False)]
 
 
 def test_register_does_not_disturb_tracking():

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers.messages import by_topic, camera_info, changed, cloud, image, initial_pose, ns, received, tf
@@ -57,6 +59,31 @@ def test_an_accepted_frame_gives_the_organ_and_its_targets_as_children_of_the_ca
     markers = {(each.ns, each.id): each for each in answered["markers"].markers}
     assert truth.query([(p.x, p.y, p.z) for p in markers["organ", 0].points])[0].mean() < 0.004
     assert [markers["names", index].text for index in (1, 2)] == ["left tumour", "tip"]
+
+
+def test_a_target_in_doubt_is_shown_as_lost_while_the_others_go_on(make_stream, theatre):
+    stream = make_stream()
+    frame = process(stream, theatre.points, 1.0, "camera")
+    errors_m = [each.expected_error_m for each in frame.targets]
+    held, lost = (frame.targets[index] for index in np.argsort(errors_m))
+    frame = replace(frame, max_error_m=np.mean(errors_m))
+    answered = by_topic(stream.messages(frame))
+    assert {each.child_frame_id for each in answered["/tf"].transforms} == {"liver", f"liver_{held.part.suffix}"}
+    assert [each.id for each in answered["targets"].detections] == [held.part.suffix]
+    assert set(decode(answered["structures"], ["structure_id"]).fields["structure_id"]) == {held.number}
+    assert {each.text for each in answered["markers"].markers} == {"", held.part.name, f"LOST: {lost.part.name}"}
+    assert lost.part.name in frame.lost_note and held.part.name not in frame.lost_note
+
+    answered = by_topic(stream.messages(replace(frame, max_error_m=0.0)))
+    assert not answered["targets"].detections and answered["structures"].width == 0
+
+
+def test_a_repeated_cloud_gets_a_note(make_stream, theatre):
+    stream, notes = make_stream(), []
+    for stamp_s in (1.0, 1.1):
+        assert "/tf" in answer(stream, theatre.points, stamp_s)
+        notes.append("frozen" in stream.warnings.get("repeated", ""))
+    assert notes == [False, True]
 
 
 def test_a_refused_frame_only_clears_the_markers(make_stream, theatre):

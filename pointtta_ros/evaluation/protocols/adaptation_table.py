@@ -37,7 +37,7 @@ NOTE = (
 class AdaptationTableSettings(DeviceSettings):
     weights: str = setting("", "A matcher checkpoint; empty for the shipped one.")
     methods: tuple[str, ...] = setting(
-        (*ADAPTATIONS, *CONTINUAL, "auto"),
+        (*ADAPTATIONS, *CONTINUAL),
         f"The rows, from {', '.join(METHODS)}. The last is the default Registrar, with its search.",
     )
     every: int = setting(1, "Score every nth case.", low=1)
@@ -115,12 +115,12 @@ def _by_matcher(
             matcher.set_organ(*surface)
         assert matcher is not None
         matcher.reset()
-        matcher.states = streams.get((trial.set, trial.corruption), matcher.states)
+        matcher.state = streams.get((trial.set, trial.corruption), matcher.state)
         began = time.perf_counter()
         T = matcher.propose(trial.points, trial.viewpoint).poses[0]
         seconds = time.perf_counter() - began
         matcher.commit()
-        streams[trial.set, trial.corruption] = matcher.states
+        streams[trial.set, trial.corruption] = matcher.state
         yield trial, T, seconds
 
 

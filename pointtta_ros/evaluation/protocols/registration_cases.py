@@ -27,10 +27,12 @@ if TYPE_CHECKING:
     from pointtta_ros.registration.registrar import Registrar
 
 GROSS_MM = 20.0
+MISLEADING_MM, MISLEADING_RATIO = 10.0, 3.0
 NOTE = (
     "TRE is the mean distance of the inner targets from their true place. tre_mm and gross_share (over 20 mm) count "
     "refused cases too; elastic_tre_mm is of accepted ones. time_ms is the median of register. With scale "
-    "unknown, each scan is first scaled by 0.5-2, and errors are in the model's size."
+    "unknown, each scan is first scaled by 0.5-2, and errors are in the model's size. A target of an "
+    "accepted case misleads if its elastic error is over 10 mm and over three times the expected one."
 )
 TRUST_NOTE = (
     "Over all sets' accepted cases: the share of errors within twice the expected one, the mean expected error "
@@ -42,6 +44,7 @@ TRUST_NOTE = (
 class CaseFileSettings(Settings):
     meshes: str = setting("", "The folder or pack of the cases' meshes, in mm; empty for `test` beside their folder.")
     blind: tuple[str, ...] = setting(("crop",), "Files with these words in their name have no viewpoint.")
+    lobed: tuple[str, ...] = setting(("lobe",), "In these, deform is scored on the first half of the targets.")
     every: int = setting(1, "Score every nth case.", low=1)
 
 
@@ -59,7 +62,12 @@ class AdaptationCaseSettings(CaseFileSettings, AdaptationTableSettings):
 class _Listed:
     set: str
     viewpoint: tuple[float, float, float] | None
+    lobed: bool
     case: FrozenCase
+
+
+def misleading(errors_mm: np.ndarray, expected_mm: np.ndarray) -> np.ndarray:
+    return (errors_mm > MISLEADING_MM) & (errors_mm > MISLEADING_RATIO * expected_mm)
 
 
 def _by_organ(data: Path, options: CaseFileSettings) -> list[tuple[Mesh, list[_Listed]]]:
@@ -68,9 +76,9 @@ def _by_organ(data: Path, options: CaseFileSettings) -> list[tuple[Mesh, list[_L
         raise InputError(f"{data} holds no .npz file of cases")
     groups = defaultdict(list)
     for path in paths:
-        viewpoint = None if any(word.lower() in path.stem.lower() for word in options.blind) else (0.0, 0.0, 0.0)
+        blind, lobed = (any(w.lower() in path.stem.lower() for w in words) for words in (options.blind, options.lobed))
         for case in read_cases(path)[:: options.every]:
-            groups[case.mesh].append(_Listed(path.stem, viewpoint, case))
+            groups[case.mesh].append(_Listed(path.stem, None if blind else (0.0, 0.0, 0.0), lobed, case))
     source = Path(options.meshes).expanduser() if options.meshes else paths[0].resolve().parent.parent / "test"
     packed = {Path(each.name).stem: each for each in read_meshes(source)} if source.is_file() else {}
     organs = []
@@ -120,8 +128,10 @@ def _scored(registrar: "Registrar", listed: _Listed) -> dict[str, Any]:
     row |= {"tre_mm": _tre_mm(case, fit.apply(case.targets_model) / scale), "expected_mm": 1000 * fit.expected_error_m}
     if registrar.settings.elastic:
         bent = registrar.deform(points, fit)
-        row["elastic_tre_mm"] = _tre_mm(case, bent.apply(case.targets_model) / scale)
-        row["elastic_expected_mm"] = 1000 * bent.expected_error_m
+        errors_mm = 1000 * np.linalg.norm(bent.apply(case.targets_model) / scale - case.targets_scan, axis=1)
+        expected_mm, count = 1000 * bent.uncertainty_m(case.targets_model), len(errors_mm) // (1 + listed.lobed)
+        row["elastic_tre_mm"], row["elastic_expected_mm"] = errors_mm[:count].mean(), expected_mm[:count].mean()
+        row["misleading_share"] = misleading(errors_mm, expected_mm)[:count].mean()
     labels = {"set": listed.set, "case": case.index, "mesh": case.mesh, "corruption": case.corruption}
     return (
         labels | {"severity": case.severity, "accepted": fit.accepted, "source": fit.source, "reason": fit.reason} | row
@@ -130,7 +140,7 @@ def _scored(registrar: "Registrar", listed: _Listed) -> dict[str, Any]:
 
 def _summary(rows: list[dict[str, Any]]) -> dict[str, float]:
     errors, accepted = np.array([row["tre_mm"] for row in rows]), [row for row in rows if row["accepted"]]
-    elastic = [row["elastic_tre_mm"] for row in accepted if "elastic_tre_mm" in row]
+    bent = [row for row in accepted if "elastic_tre_mm" in row]
     return {
         "cases": len(rows),
         "tre_mm": errors.mean(),
@@ -138,7 +148,7 @@ def _summary(rows: list[dict[str, Any]]) -> dict[str, float]:
         "gross_share": (errors > GROSS_MM).mean(),
         "accepted_share": len(accepted) / len(rows),
         "worst_accepted_mm": max((row["tre_mm"] for row in accepted), default=np.nan),
-        "elastic_tre_mm": np.mean(elastic) if elastic else np.nan,
+        **{key: np.mean([row[key] for row in bent] or np.nan) for key in ("elastic_tre_mm", "misleading_share")},
         "time_ms": np.median([row["time_ms"] for row in rows]),
     }
 

@@ -1,19 +1,22 @@
-"""Tracking on simulated laparoscope sequences, and sweeps of views too small to register alone."""
+"""Tracking on simulated laparoscope sequences, slow hazards, and sweeps of views too small to register alone."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
 from pointtta_ros.errors import InputError
+from pointtta_ros.evaluation.protocols.registration_cases import GROSS_MM, misleading
 from pointtta_ros.evaluation.results.tables import Table
 from pointtta_ros.io.meshes import MESH_SUFFIXES
 from pointtta_ros.registration.settings import RegistrationSettings
 from pointtta_ros.registration.simulation import Specimen
+from pointtta_ros.registration.simulation.hazards import HAZARDS, hazard_sequence
 from pointtta_ros.registration.simulation.sequences import SequenceFrame, laparoscope_sequence
 from pointtta_ros.settings import setting
 
@@ -25,6 +28,11 @@ NOTE = (
     "Errors are the targets' mean distance from the truth, over accepted frames. jitter_mm is the median change of "
     "the rigid error between frames; recovery_frames the longest wait for a pose after a blackout or leaving the body; "
     "false_poses counts poses accepted during those."
+)
+HAZARD_FRAMES = 150
+HAZARD_NOTE = (
+    "Each hazard builds up over about four seconds; frozen has odometry. A target is published if its frame is "
+    "accepted and its expected error is within max_error_m. The errors are of those, and gross is over 20 mm."
 )
 
 
@@ -56,7 +64,7 @@ def registrars(data: Path, options: OrganSettings) -> Iterator[tuple[str, "Regis
 
 
 def evaluate(data: Path, options: TrackingSettings) -> list[Table]:
-    sequences, sweeps = [], []
+    sequences, sweeps, hazards = [], [], defaultdict[str, list[TargetErrors]](list)
     for seed, (name, registrar, organ) in enumerate(registrars(data, options), options.seed):
         registrar.warm_up()
         sequences.append({"organ": name} | followed(registrar, laparoscope_sequence(organ, options.frames, seed)))
@@ -70,7 +78,51 @@ def evaluate(data: Path, options: TrackingSettings) -> list[Table]:
             run = followed(registrar, frames, odometry)
             row |= {f"{label}_share": run["accepted_share"], f"{label}_worst_mm": run["worst_mm"]}
         sweeps.append(row)
-    return [Table("Sequences", sequences, NOTE), Table("Sweeps", sweeps, "The share of small views given a pose.")]
+        for hazard in HAZARDS:
+            slowly = hazard_sequence(organ, hazard, min(HAZARD_FRAMES, options.frames), seed)
+            hazards[hazard] += target_errors(registrar, slowly, odometry=hazard == "frozen")
+    return [
+        Table("Sequences", sequences, NOTE),
+        Table("Sweeps", sweeps, "The share of small views given a pose."),
+        Table("Hazards", [{"hazard": name} | _hazard_row(frames) for name, frames in hazards.items()], HAZARD_NOTE),
+    ]
+
+
+class TargetErrors(NamedTuple):
+    """Of one frame."""
+
+    errors_m: np.ndarray  # of the published targets, as is the next
+    expected_m: np.ndarray
+    published_share: float
+    took_s: float
+
+
+def target_errors(registrar: "Registrar", frames: Iterable[SequenceFrame], odometry: bool) -> list[TargetErrors]:
+    registrar.reset()
+    rows = []
+    for frame in frames:
+        began, targets = time.perf_counter(), frame.targets_model
+        fit = registrar.track(frame.points, frame.stamp_s, T_world_scan=frame.T_world_scan if odometry else None)
+        result = registrar.deform(frame.points, fit) if fit.accepted else fit
+        took_s, expected_m = time.perf_counter() - began, result.uncertainty_m(targets)
+        errors_m = np.linalg.norm(result.apply(targets) - frame.targets_scan, axis=1)
+        published = fit.accepted & (expected_m <= registrar.settings.max_error_m)
+        rows.append(TargetErrors(errors_m[published], expected_m[published], published.mean(), took_s))
+    return rows
+
+
+def _hazard_row(frames: list[TargetErrors]) -> dict[str, float]:
+    errors, expected, shares, took_s = zip(*frames, strict=True)
+    errors_mm, expected_mm = (1000 * np.concatenate(each) for each in (errors, expected))
+    count = max(len(errors_mm), 1)
+    return {
+        "published_share": float(np.mean(shares)),
+        "tre_mm": errors_mm.sum() / count,
+        "worst_mm": errors_mm.max(initial=0),
+        "gross_share": (errors_mm > GROSS_MM).sum() / count,
+        "misleading_share": misleading(errors_mm, expected_mm).sum() / count,
+        "time_ms": 1000 * np.median(took_s),
+    }
 
 
 def followed(registrar: "Registrar", frames: Iterable[SequenceFrame], odometry: bool = False) -> dict[str, Any]:

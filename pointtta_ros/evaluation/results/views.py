@@ -104,9 +104,10 @@ def registration_view(title: str, frame: "RegistrationFrame") -> View:
     vertices, faces = frame.anatomy.organ.coarse
     name, colour = ("organ", ORGAN) if accepted else ("best guess, refused", REFUSED)
     layers = [Layer(name, frame.apply(vertices), colour, faces, opacity=0.4)]
-    for index, part in enumerate(frame.anatomy.structures if accepted else ()):
+    for target in frame.held_targets if accepted else ():
+        part = target.part
         vertices, faces = part.coarse
-        colour = STRUCTURES[index % len(STRUCTURES)]
+        colour = STRUCTURES[(target.number - 1) % len(STRUCTURES)]
         layers.append(Layer(part.name, frame.apply(vertices), colour, faces if len(faces) else None, size=6))
     layers.append(Layer("scan", scan[thinning(len(scan), 12_000)], SURFACE))
     focus = layers[0].vertices if accepted else layers[-1].vertices

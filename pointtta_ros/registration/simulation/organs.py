@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import ConvexHull, cKDTree
 
 from pointtta_ros.geometry.sampling import sample_surface, unit
-from pointtta_ros.registration.simulation.deformation import random_field
+from pointtta_ros.registration.simulation.deformation import Field, random_field
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,12 @@ class Specimen:
     @cached_property
     def radius_m(self) -> float:
         return float(np.linalg.norm(self.points - self.centre, axis=1).max())
+
+    def deformed(self, moved: Field) -> "Specimen":
+        first = 1e-4 * unit(np.cross(self.normals, (0.3, 0.5, 0.81)))
+        points = moved(self.points)
+        along, across = (moved(self.points + step) - points for step in (first, np.cross(self.normals, first)))
+        return Specimen(points, unit(np.cross(along, across)))
 
     def interior(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Points spread through the organ's volume."""

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from pointtta_ros.geometry.sampling import unit, voxel_means
-from pointtta_ros.geometry.transforms import inverse, rigid, transformed
+from pointtta_ros.geometry.transforms import best_rigid, inverse, rigid, transformed
 from pointtta_ros.registration.simulation import Specimen, random_deformation
 from pointtta_ros.registration.simulation.clutter import add_fat, add_instrument, add_stereo_error
+from pointtta_ros.registration.simulation.lifting import Lift
 from pointtta_ros.registration.simulation.views import HALF_VIEW, aim_camera, visible_rows
 
 FRONT = np.array([0.0, -0.85, 0.5])  # where a laparoscope comes from, in LPS
@@ -40,10 +42,12 @@ def laparoscope_sequence(
     bend_m: float = 0.004,
     clutter: bool = True,
     events: bool = True,
+    lift: Lift | None = None,
 ) -> Iterator[SequenceFrame]:
     """The camera wanders over the organ's front, and comes back from each event somewhere else.
 
-    The organ is bent by `bend_m` RMS; breathing shifts it and bends it by half as much again.
+    The organ is bent by `bend_m` RMS; breathing shifts it and bends it by half as much again. A `lift`
+    happens slowly, and the camera looks at its hinge.
     """
     rng = np.random.default_rng(seed)
     inner = organ.interior(64, rng)
@@ -54,6 +58,7 @@ def laparoscope_sequence(
     held[len(targets) :] += _fat(organ, front, rng) * clutter
     rates, phases = rng.uniform(0.3, 1.1, (8, 2)), rng.uniform(0, 2 * np.pi, (8, 2))
     aim = organ.centre + front * np.quantile((organ.points - organ.centre) @ front, 0.85)
+    aim = aim + np.cross(front, np.cross(lift.middle - aim, front)) if lift else aim
     for index in range(frames):
         stamp_s, (period, step) = index / rate_hz, divmod(index, EVENT_PERIOD)
         wander = np.sin(rates * (stamp_s + 3.0 * period * events) + phases).mean(1)
@@ -65,9 +70,15 @@ def laparoscope_sequence(
         )
         breath = np.sin(2 * np.pi * stamp_s / BREATH_S)
         T_scan_model = T_scan_world @ rigid(np.eye(3), (0.0, 0.0, -breath * BREATH_M * (bend_m > 0)))
-        moved = transformed(T_scan_model, rest + held + breath * breathed)
+        shape, normals = rest + held + breath * breathed, organ.normals
+        if lift:
+            turned = partial(lift, progress=progress(index, frames))
+            shape, normals = turned(shape), organ.deformed(turned).normals
+        moved = transformed(T_scan_model, shape)
         surface = moved[len(targets) :]
-        points = surface[visible_rows(surface, organ.normals @ T_scan_model[:3, :3].T, half_view)]
+        points = surface[visible_rows(surface, normals @ T_scan_model[:3, :3].T, half_view)]
+        if lift:
+            T_scan_model = T_scan_model @ best_rigid(inner, turned(inner))
         event, length = ("outside", OUTSIDE_FRAMES) if period % 2 else ("blackout", BLACKOUT_FRAMES)
         event = event if events and step >= EVENT_PERIOD - length else ""
         if event:
@@ -79,6 +90,11 @@ def laparoscope_sequence(
             points = add_stereo_error(points, np.random.default_rng(seed), 0.01 * clutter, 0.006 * clutter, 0.0)
             points = voxel_means(add_stereo_error(points, rng, 0.0, 0.001 * clutter, 0.003), 0.02 * organ.radius_m)[0]
         yield SequenceFrame(points, stamp_s, event, T_scan_model, inverse(T_scan_world), targets, moved[: len(targets)])
+
+
+def progress(index: int, frames: int) -> float:
+    """Of a slow change, which takes the middle of a sequence."""
+    return float(np.interp(index / frames, (0.1, 0.8), (0, 1)))
 
 
 def _fat(organ: Specimen, front: np.ndarray, rng: np.random.Generator) -> np.ndarray:

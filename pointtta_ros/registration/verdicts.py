@@ -1,0 +1,51 @@
+"""Where a fit came from, and why it is refused if it is."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+
+from pointtta_ros.registration.posterior import Posterior
+
+
+class Source(Enum):
+    SEARCH = "search"
+    LEARNED = "learned"
+    HINT = "hint"
+    TRACKED = "tracked"
+    SWEEP = "sweep"
+
+
+class Cause(Enum):
+    TOO_FEW_POINTS = "too_few_points"
+    TOO_SMALL = "too_small"
+    TOO_LARGE = "too_large"
+    FROZEN = "frozen"
+    NO_MATCH = "no_match"
+    FREE_SPACE = "free_space"
+    DEGENERATE = "degenerate"
+    AMBIGUOUS = "ambiguous"
+    UNCERTAIN = "uncertain"
+    CONTRADICTED = "contradicted"
+
+
+class Refusal(NamedTuple):
+    cause: Cause
+    sentence: str
+
+    def __str__(self) -> str:
+        return f"{self.cause.value}: {self.sentence}"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    posterior: Posterior
+    source: Source
+    margin: float
+    refusal: Refusal | None
+    viewpoint: np.ndarray | None  # in the caller's frame, if it was used
+
+    @property
+    def cause(self) -> Cause | None:
+        return self.refusal.cause if self.refusal else None
