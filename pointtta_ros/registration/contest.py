@@ -14,6 +14,8 @@ from pointtta_ros.registration.verdicts import Source
 
 TRIAL = Stage(384, 32, (3.0, 2.0, 1.5, 1.0))
 RETRIAL = Stage(1024, 96, (2.0, 1.5, 1.0, 0.7, 0.5))
+LOOSE = (Stage(128, 24, (10.0, 7.0, 5.0)), Stage(256, 32, (5.0, 3.5, 2.5)), Stage(384, 64, (3.0, 2.0, 1.5)))
+LOOSE_BEND, LOOSE_TRIALS = 12.0, 4
 UNBENT = Stage(192, 0, (5.0, 4.0, 3.0, 2.5, 2.0))
 SAME, DIFFERENT = 6.0, 20.0  # mean distance between two poses, over the organ's volume
 CONTENDING = 0.14  # a pose that holds this much less of the scan than the best is beaten without a trial
@@ -77,8 +79,19 @@ class Contest:
         self._untried_shares = np.concatenate([self._untried_shares, shares[waiting]])
         self.margin = self._margin()
 
+    def enter_loose(self, poses: np.ndarray) -> None:
+        """Poses that may fit only once the organ is much bent, so that their rigid shares say nothing."""
+        fits = [Estimate(T, noise=LOOSE[0].floors[-1], bend=LOOSE_BEND) for T in (*self._starts, *poses)]
+        for stage in LOOSE:  # the better half goes on
+            fits = [refined(self.organ, self.scan, each, stage) for each in fits]
+            entries = [Entry(fit, 0.0, fit.likelihood, Source.SEARCH, fit.T) for fit in fits]
+            entries = self._distinct(sorted(entries, key=lambda entry: -entry.score), SAME)
+            fits = [each.estimate for each in entries[: max(len(fits) // 2, LOOSE_TRIALS)]]
+        for fit in fits[:LOOSE_TRIALS]:
+            self.enter_bent(fit, Source.SEARCH)
+
     def enter_bent(self, estimate: Estimate, source: Source) -> None:
-        """A fit of an earlier frame, with its shape and its hinge."""
+        """A fit that has a shape already, and maybe a hinge."""
         unbent = refined(self.organ, self.scan, estimate, UNBENT)
         entry = Entry(estimate, _share(unbent), 0.0, source, unbent.T, hinge_made=bool(estimate.hinge))
         if estimate.hinge:

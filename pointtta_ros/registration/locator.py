@@ -37,9 +37,11 @@ MUCH_BEND = 7.0
 CLEAR_HINGE_GAIN, FAINT_HINGE_GAIN = 0.06, 0.015  # of the share of the scan
 CLEAR_EVIDENCE = 5.0
 SURE_MARGIN = 2.0
-SURE_BEND = 11.0  # a wrong pose can fit by bending a lot, so such a fit earns a second search
+SURE_BEND = 10.0  # a wrong pose can fit by bending a lot, so such a fit earns a second search
 SURE_DOUBT = 3.0  # and so does one that the scan speaks against by this RMS
+FAINT_DOUBT = 1.0  # the modes can hide most of a lifted lobe, so even this earns a closer look for a hinge
 RETRIES = 2
+LOOSE_WIDTH = 12.0  # a much bent organ lies about this far from its best rigid pose
 ASKED_ABOUT = (Cause.AMBIGUOUS, Cause.NO_MATCH, Cause.FREE_SPACE, Cause.UNCERTAIN)  # another pose could lift these
 BLIND_GAIN = 0.25  # the score that setting the viewpoint aside must gain
 
@@ -70,7 +72,11 @@ class Locator:
         if contest.hinge_contends:
             contest.retry()
         if contest.margin >= SURE_MARGIN and _is_sure(verdict := self._judged(contest, settings)):
-            return verdict
+            if verdict.posterior.doubt.mean() < FAINT_DOUBT**2:
+                return verdict
+            contest.try_hinges(self._hinges, FAINT_HINGE_GAIN)
+            if not contest.hinge_contends:
+                return verdict
         self._search_again(contest)
         if scan.viewpoint is not None:
             # A cloud that is not in its sensor's frame has its viewpoint in the wrong place.
@@ -80,6 +86,10 @@ class Locator:
                 self._search_again(contest)
         contest.retry()
         verdict = self._judged(contest, settings)
+        # A much bent winner must beat rivals that are as free to bend.
+        if (may_learn and verdict.cause in ASKED_ABOUT) or (not verdict.refusal and _is_much_bent(verdict)):
+            self._search_loosely(contest)
+            verdict = self._judged(contest, settings)
         if may_learn and verdict.cause in ASKED_ABOUT and (matcher := self._matcher):
             self._ask(matcher, contest)
             verdict = self._judged(contest, settings)
@@ -138,6 +148,11 @@ class Locator:
             contest.enter(*self.search(contest.scan, attempt), Source.SEARCH)
         contest.try_hinges(self._hinges, FAINT_HINGE_GAIN)
 
+    def _search_loosely(self, contest: Contest) -> None:
+        found = [self.search(contest.scan, attempt, LOOSE_WIDTH)[0] for attempt in range(1 + RETRIES)]
+        contest.enter_loose(np.concatenate(found))
+        contest.retry()
+
     def _ask(self, matcher: "LearnedMatcher", contest: Contest) -> None:
         """Enters the matcher's poses, and those of a search among the points that it takes for organ."""
         scan, proposals = contest.scan, _proposed(matcher, contest.scan)
@@ -189,8 +204,12 @@ class Locator:
 
 def _is_sure(verdict: Verdict) -> bool:
     """Whether searching on would be a waste."""
-    bend, doubt = verdict.posterior.estimate.bend, verdict.posterior.doubt.mean()
-    return verdict.cause in (None, Cause.UNCERTAIN) and bend < SURE_BEND and doubt < SURE_DOUBT**2
+    doubt = verdict.posterior.doubt.mean()
+    return verdict.cause in (None, Cause.UNCERTAIN) and not _is_much_bent(verdict) and doubt < SURE_DOUBT**2
+
+
+def _is_much_bent(verdict: Verdict) -> bool:
+    return verdict.posterior.estimate.bend >= SURE_BEND
 
 
 def _proposed(matcher: "LearnedMatcher", scan: Scan) -> "Proposals":

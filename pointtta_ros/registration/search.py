@@ -50,13 +50,14 @@ class PoseSearch:
         self._corners = held(corners + organ.inner_points.mean(0))
         self._search = Graphed(self._funnel, device)
 
-    def __call__(self, scan: Scan, attempt: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, scan: Scan, attempt: int = 0, least_width: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
         """Distinct poses `T_organ_centred`, best first, and the share of the scan that each holds.
 
-        Each attempt starts from other patches and points.
+        Each attempt starts from other patches and points. A `least_width` keeps poses that fit only roughly.
         """
         points = np.resize(np.roll(scan.points[: 4 * POINTS], -attempt * STAGES[1][0], axis=0), (POINTS, 3))
-        rows = self._search(_tensor(_seed_frames(scan, attempt)), _tensor(points), _sensor(scan)).cpu().numpy()
+        inputs = _tensor(_seed_frames(scan, attempt)), _tensor(points), _sensor(scan), _tensor(np.array([least_width]))
+        rows = self._search(*inputs).cpu().numpy()
         rows = rows[rows[:, 12] >= 0]
         return _matrices(rows[:, :12], scan.free_scale), rows[:, 12]
 
@@ -68,12 +69,14 @@ class PoseSearch:
             moved, scores = descend(moved, points[:count], self._host_field, _tensor(np.array(widths)), _sensor(scan))
         return _matrices(moved.numpy() * CELL, scan.free_scale), scores.numpy()
 
-    def _funnel(self, seeds: Tensor, points: Tensor, sensor: Tensor) -> Tensor:
+    def _funnel(self, seeds: Tensor, points: Tensor, sensor: Tensor, least_width: Tensor) -> Tensor:
         poses = (self._anchors @ seeds).view(-1, 3, 4)
         is_twin = torch.zeros_like(poses[:, 0, 0], dtype=torch.bool)
         for stage, (count, _, keep) in enumerate(STAGES):
             field, cell = (self._fields[1], CELL) if stage == len(STAGES) - 1 else (self._fields[0], CELL * COARSE)
-            poses, scores = descend(poses / cell, points[:count], field, self._widths[stage], sensor)
+            poses, scores = descend(
+                poses / cell, points[:count], field, self._widths[stage].maximum(least_width), sensor
+            )
             poses, scores = poses.nan_to_num(0.0) * cell, scores.nan_to_num(0.0)
             if stage:
                 # Twins that only fill the fixed number of places stay out, or one basin would crowd out its rivals.

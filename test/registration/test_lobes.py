@@ -7,14 +7,14 @@ import pytest
 from helpers.organ_scans import case, error_mm, registrar, specimen
 from scipy.spatial.transform import Rotation
 
-from pointtta_ros import Fit
 from pointtta_ros.geometry.hinges import HINGE_COLUMNS, hinge_row
 from pointtta_ros.geometry.sampling import unit
 from pointtta_ros.geometry.sightlines import clearances
-from pointtta_ros.geometry.transforms import best_rigid
+from pointtta_ros.geometry.transforms import best_rigid, transformed
 from pointtta_ros.registration.contest import Contest
 from pointtta_ros.registration.hinge import Hinge
 from pointtta_ros.registration.hinge_search import likely_cuts
+from pointtta_ros.registration.results import Fit
 
 SEEDS = range(6)
 
@@ -74,7 +74,8 @@ def test_lifted_lobes_are_followed_and_their_errors_foreseen():
         assert fit.accepted
         found.append((*errors_mm(bent, truth), errors_mm(fit, truth)[0]))
         inside = finder.organ.interior
-        assert np.abs(fit.apply(inside) - inside @ (T := best_rigid(inside, bent.apply(inside)))[:3, :3].T - T[:3, 3]).max() < 0.005
+        closest = transformed(best_rigid(inside, bent.apply(inside)), inside)
+        assert np.abs(fit.apply(inside) - closest).max() < 0.005
     true, expected, rigid = np.moveaxis(found, 1, 0)
     assert true[:, :32].mean() < min(5, 0.4 * rigid[:, :32].mean())
     assert np.mean((true > 10) & (true > 3 * expected)) < 0.01
@@ -87,6 +88,7 @@ def test_a_bare_pose_is_enough_to_turn_a_lobe():
 
 def test_a_lobe_that_no_hinge_explains_is_doubted_more_than_the_rest(monkeypatch):
     monkeypatch.setattr(Contest, "try_hinges", lambda *_: None)
+    monkeypatch.setattr(Contest, "enter_loose", lambda *_: None)
     finder, gains = registrar(), []
     for truth in (case("lobe", seed) for seed in SEEDS):
         bent = finder.deform(truth.points, finder.register(truth.points))
@@ -112,6 +114,17 @@ def test_a_frame_is_judged_by_what_is_published_from_it(elastic):
     fit = registrar(elastic=elastic, max_error_m=0.006).register(case("lobe").points)
     assert fit.expected_error_m > 0.006
     assert fit.reason.partition(":")[0] == ("" if elastic else "uncertain")
+
+
+def test_a_much_bent_organ_is_found_more_often_by_the_loose_search(monkeypatch):
+    def found():
+        cases = [case("large", seed) for seed in range(12)]
+        fits = [(registrar().register(truth.points), truth) for truth in cases]
+        return sum(error_mm(registrar().deform(truth.points, fit), truth) < 20 for fit, truth in fits)
+
+    loosely = found()
+    monkeypatch.setattr(Contest, "enter_loose", lambda *_: None)
+    assert loosely > found()
 
 
 def test_fat_and_instruments_are_not_taken_for_a_lobe():

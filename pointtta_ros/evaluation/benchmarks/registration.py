@@ -14,10 +14,11 @@ from pointtta_ros.io.meshes import write_mesh
 from pointtta_ros.registration.learned_settings import ADAPTATIONS
 from pointtta_ros.registration.registrar import Registrar
 from pointtta_ros.registration.simulation import Specimen, procedural_organ, simulate_case
+from pointtta_ros.registration.simulation.hazards import hazard_sequence
 from pointtta_ros.registration.simulation.sequences import SequenceFrame, laparoscope_sequence
 
 _SEED, _USUAL_FACES = 7, 20_000
-_SCANS, _FRAMES, _FRAME_S = 12, 30, 0.04
+_SCANS, _FRAMES, _FRAME_S, _LIFT_FRAMES = 12, 30, 0.04, 150
 _FULL = "FPFH + RANSAC + ICP (Open3D)"
 
 
@@ -49,6 +50,19 @@ def _cases(common: dict[str, Any]) -> Iterator[Case]:
         fits = [(cloud, registrar.track(cloud, i * _FRAME_S)) for i, cloud in enumerate(laparoscope_clouds(*counts))]
         return lambda run: registrar.deform(*fits[1 + run % (len(fits) - 1)])
 
+    def follow_lobe() -> Call:
+        registrar, clouds = usual(), [each.points for each in hazard_sequence(_specimen(), "lift", _LIFT_FRAMES, _SEED)]
+        registrar.reset()
+        for index, cloud in enumerate(clouds):
+            registrar.track(cloud, (index - _LIFT_FRAMES) * _FRAME_S)
+        lifted = clouds[:-_FRAMES:-1] + clouds[-_FRAMES:-1]  # there and back
+
+        def call(run: int) -> None:
+            cloud = lifted[run % len(lifted)]
+            registrar.deform(cloud, registrar.track(cloud, run * _FRAME_S))
+
+        return call
+
     def prepare(faces: int, cached: bool) -> Call:
         mesh = organ_mesh(faces)
         return lambda _: Registrar(mesh, **common | ({} if cached else {"cache_dir": "none"}))
@@ -59,13 +73,16 @@ def _cases(common: dict[str, Any]) -> Iterator[Case]:
 
     for kind in ("crop", "view", "theatre"):
         yield Case("register", kind, partial(register, kind), _FULL, partial(_open3d_register, kind), headline=True)
+    for kind in ("lobe", "large"):
+        yield Case("register", kind, partial(register, kind), _FULL, partial(_open3d_register, kind))
     yield Case("track", "laparoscope", track, "ICP (Open3D)", _open3d_track, headline=True)
     yield Case("deform", "laparoscope", deform, headline=True)
+    yield Case("track and deform", "a lifted lobe", follow_lobe)
     yield Case("register, search alone", "theatre", partial(register, "theatre", method="search"))
     yield Case("register, unknown scale", "view", partial(register, "view", scale="unknown"))
     for adaptation in ADAPTATIONS:
         learned = partial(register, "view", method="learned", adaptation=adaptation)
-        yield Case(f"register, learned, {adaptation}", "view", learned, headline=adaptation == "ln")
+        yield Case(f"register, learned, {adaptation}", "view", learned, headline=adaptation == "pea")
     yield Case("load a prepared mesh", f"{_USUAL_FACES:,} faces", partial(prepare, _USUAL_FACES, True))
     for points in (1_000, 200_000, 2_000_000):
         peer = partial(_open3d_register, "view", points)
