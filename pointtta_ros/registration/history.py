@@ -21,6 +21,7 @@ class _Search(NamedTuple):
     looseness_share: float  # of the scan's own noise
     displacements: np.ndarray
     hinged: bool
+    doubt: np.ndarray
 
 
 class History:
@@ -28,24 +29,29 @@ class History:
         self._searches: deque[_Search] = deque()
 
     def doubt(self, stamp_s: float, scan: Scan, found: Posterior, last: Posterior | None) -> np.ndarray:
-        """Takes in an accepted search, and gives a variance at each probe. `last` is the frame before, if accepted.
+        """Takes in a search, and gives its whole doubt at each probe. `last` is the frame before, if accepted.
 
         An organ that lately fitted the sensor more tightly is now bent to something else as well, such as a sheet
-        that slides over it. A lobe that leaps may have been fitted to such a thing.
+        that slides over it. A lobe that leaps may have been fitted to such a thing. Doubt lasts a while, since
+        one search that happens to find less is no acquittal.
         """
         looseness, hinged = looseness_of(scan, found.estimate), bool(found.estimate.hinge)
         own_noise = math.sqrt(max(found.estimate.noise**2 - looseness**2, LEAST_NOISE**2))
+        none = np.zeros(len(found.doubt))
         if last:
-            self._searches.append(_Search(stamp_s, math.inf, last.probe_displacements, bool(last.estimate.hinge)))
-        self._searches.append(_Search(stamp_s, looseness / own_noise, found.probe_displacements, hinged))
+            self._searches.append(_Search(stamp_s, math.inf, last.probe_displacements, bool(last.estimate.hinge), none))
+        self._searches.append(_Search(stamp_s, looseness / own_noise, found.probe_displacements, hinged, none))
         while self._searches[0].stamp_s < stamp_s - LOOSENESS_MEMORY_S:
             self._searches.popleft()
         usual = (min(each.looseness_share for each in self._searches) + LOOSENESS_LEEWAY) * own_noise
+        recent = [each for each in self._searches if each.stamp_s > stamp_s - SHAPE_MEMORY_S]
         leaps = [
             np.linalg.norm(each.displacements - found.probe_displacements, axis=1)
-            for each in self._searches
-            if each.hinged != hinged and each.stamp_s > stamp_s - SHAPE_MEMORY_S
+            for each in recent
+            if each.hinged != hinged
         ]
-        squares = max((each**2 for each in leaps if each.max() > LEAP), key=np.sum, default=np.zeros(len(found.doubt)))
+        squares = max((each**2 for each in leaps if each.max() > LEAP), key=np.sum, default=none)
         # The rigid pose takes up about half of a leap, and spreads it over the organ.
-        return (ERROR_PER_LOOSENESS * max(looseness - usual, 0)) ** 2 + squares + squares.mean()
+        doubt = found.doubt + (ERROR_PER_LOOSENESS * max(looseness - usual, 0)) ** 2 + squares + squares.mean()
+        self._searches[-1] = self._searches[-1]._replace(doubt=doubt)
+        return np.max([doubt, *(each.doubt for each in recent)], axis=0)

@@ -5,6 +5,7 @@ from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
 from pointtta_ros.geometry.local_planes import patch_planes
+from pointtta_ros.geometry.sampling import unit
 from pointtta_ros.geometry.transforms import inverse, rigid, transformed
 from pointtta_ros.geometry.voxels import voxelise
 from pointtta_ros.registration.scan import VOXEL, Scan
@@ -44,7 +45,7 @@ class Sweep:
             old = transformed(inverse(T_old_view), old)
             self._T_now_before = scan.T_scan_centred @ inverse(T_old_view) @ T_new_old @ self._T_centred_scan
         # Only what the view does not show again is kept, so the newest shape of the organ wins.
-        unseen = cKDTree(scan.points).query(old, distance_upper_bound=VOXEL)[0] > VOXEL
+        unseen = _unseen(scan, old)
         self._points = np.concatenate([scan.points, old[unseen]])[:MOST_POINTS]
         self._stamps_s = np.concatenate([np.full(len(scan.points), stamp_s), stamps_s[unseen]])[:MOST_POINTS]
         self._T_centred_scan = T_centred_scan
@@ -59,6 +60,14 @@ class Sweep:
             return False
         self._searched_at = extent
         return True
+
+
+def _unseen(scan: Scan, points: np.ndarray) -> np.ndarray:
+    """By the view's rays where they are known, or a surface that moves toward the camera would pile up."""
+    seen = scan.points
+    if scan.viewpoint is not None:
+        seen, points = (unit(each - scan.viewpoint) * np.linalg.norm(scan.viewpoint) for each in (seen, points))
+    return cKDTree(seen).query(points, distance_upper_bound=VOXEL)[0] > VOXEL
 
 
 def _extent(points: np.ndarray) -> int:

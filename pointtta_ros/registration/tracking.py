@@ -144,11 +144,11 @@ class Tracker:
         followed: Posterior | None = None,
     ) -> Verdict:
         found = self._locator.locate(scan, settings, hints, may_learn, followed)
-        if found.refusal:
+        if found.cause not in (None, Cause.UNCERTAIN):
             return found
         last = self._last.posterior if self._last and self._lock else None
         doubt = self._history.doubt(self._stamp_s, scan, found.posterior, last)
-        posterior = replace(found.posterior, doubt=found.posterior.doubt + doubt)
+        posterior = replace(found.posterior, doubt=doubt)
         return replace(found, posterior=posterior, refusal=too_uncertain(posterior, settings))
 
     def _vouches_for(self, followed: Verdict) -> bool:

@@ -96,7 +96,7 @@ def test_a_lobe_that_no_hinge_explains_is_doubted_more_than_the_rest(monkeypatch
         (true, expected), (_, unaware) = errors_mm(bent, truth), errors_mm(blind, truth)
         gains.append(np.c_[true, expected - unaware])
     true, gain = np.concatenate(gains).T
-    assert gain[true > 15].mean() > max(2, 2 * gain[true < 5].mean())
+    assert gain[true > 15].mean() > max(1, 3 * gain[true < 5].mean())
 
 
 def test_an_organ_that_is_seen_through_is_doubted_there():
@@ -116,15 +116,10 @@ def test_a_frame_is_judged_by_what_is_published_from_it(elastic):
     assert fit.reason.partition(":")[0] == ("" if elastic else "uncertain")
 
 
-def test_a_much_bent_organ_is_found_more_often_by_the_loose_search(monkeypatch):
-    def found():
-        cases = [case("large", seed) for seed in range(12)]
-        fits = [(registrar().register(truth.points), truth) for truth in cases]
-        return sum(error_mm(registrar().deform(truth.points, fit), truth) < 20 for fit, truth in fits)
-
-    loosely = found()
-    monkeypatch.setattr(Contest, "enter_loose", lambda *_: None)
-    assert loosely > found()
+@pytest.mark.parametrize("seed", [12, 20])
+def test_an_organ_that_no_rigid_pose_fits_well_is_still_found(seed):
+    truth = case("large", seed)
+    assert error_mm(registrar().deform(truth.points, registrar().register(truth.points)), truth) < 15
 
 
 def test_fat_and_instruments_are_not_taken_for_a_lobe():

@@ -9,9 +9,11 @@ from pointtta_ros import InputError
 from pointtta_ros.evaluation.protocols.tracking_runs import SWEEP_HALF_VIEW, followed, target_errors
 from pointtta_ros.geometry.transforms import rigid
 from pointtta_ros.registration.locator import Locator
+from pointtta_ros.registration.scan import Scan
 from pointtta_ros.registration.simulation import sequences
 from pointtta_ros.registration.simulation.hazards import hazard_sequence
 from pointtta_ros.registration.simulation.sequences import laparoscope_sequence
+from pointtta_ros.registration.sweep import Sweep
 from pointtta_ros.registration.verdicts import Cause, Refusal
 
 
@@ -142,6 +144,14 @@ def test_a_sweep_settles_what_no_view_does_alone(odometry):
     assert not finder.register(frame.points).accepted
     drape = np.random.default_rng(0).uniform((-0.03, -0.03, 0.05), (0.03, 0.03, 0.051), (900, 3))
     assert not finder.track(drape, frame.stamp_s + 0.04, T_world_scan=frame.T_world_scan).accepted
+
+
+def test_a_surface_that_rises_toward_the_camera_is_no_sweep():
+    sweep, points = Sweep(unit_m := registrar().organ.unit_m), case("view").points
+    rising = np.linspace(0, 0.3, len(points))[np.argsort(np.argsort(points[:, 0]))].clip(0.15) - 0.15
+    for index, done in enumerate(np.linspace(0, 1, 20)):
+        scan = Scan.of(points * (1 - done * rising[:, None]), np.zeros(3), unit_m)
+        assert sweep.add(scan, index / 25, np.eye(4)) is None
 
 
 def test_a_stamp_must_be_a_time():
