@@ -89,7 +89,7 @@ def test_a_slowly_lifted_lobe_is_followed():
 def test_what_slowly_takes_the_organs_place_does_not_lead_it_astray(hazard):
     rows = target_errors(registrar(), hazard_sequence(specimen(), hazard, 40), odometry=False)
     assert (rows[0].published_share, rows[-1].published_share) == (1, 0)
-    assert max(row.errors_m.mean() for row in rows if len(row.errors_m)) < 0.012
+    assert max(row.errors_m.max(initial=0) for row in rows) < 0.02
 
 
 def test_a_frozen_camera_is_refused_once_it_moves_and_until_it_thaws():
@@ -146,12 +146,12 @@ def test_a_sweep_settles_what_no_view_does_alone(odometry):
     assert not finder.track(drape, frame.stamp_s + 0.04, T_world_scan=frame.T_world_scan).accepted
 
 
-def test_a_surface_that_rises_toward_the_camera_is_no_sweep():
+def test_a_surface_that_changes_in_place_is_no_sweep():
     sweep, points = Sweep(unit_m := registrar().organ.unit_m), case("view").points
-    rising = np.linspace(0, 0.3, len(points))[np.argsort(np.argsort(points[:, 0]))].clip(0.15) - 0.15
-    for index, done in enumerate(np.linspace(0, 1, 20)):
-        scan = Scan.of(points * (1 - done * rising[:, None]), np.zeros(3), unit_m)
-        assert sweep.add(scan, index / 25, np.eye(4)) is None
+    across = points[:, :1] / points[:, 2:]
+    covered = np.where(across < np.quantile(across, 0.4), 0.8 * points, points)
+    for index, view in enumerate([points, covered]):
+        assert sweep.add(Scan.of(view, np.zeros(3), unit_m), index / 25, np.eye(4)) is None
 
 
 def test_a_stamp_must_be_a_time():
