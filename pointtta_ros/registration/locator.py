@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from enum import Enum, auto
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -46,6 +47,14 @@ ASKED_ABOUT = (Cause.AMBIGUOUS, Cause.NO_MATCH, Cause.FREE_SPACE, Cause.UNCERTAI
 BLIND_GAIN = 0.25  # the score that setting the viewpoint aside must gain
 
 
+class Effort(Enum):
+    """How much is tried before a frame is refused. What is accepted is checked alike."""
+
+    GLANCE = auto()  # one search
+    SEARCH = auto()  # also from other patches, and without the viewpoint
+    FULL = auto()  # also loosely, and by the matcher
+
+
 class Locator:
     def __init__(self, organ: Organ, device: torch.device, settings: RegistrationSettings) -> None:
         self.organ, self.search = organ, PoseSearch(organ, device)
@@ -58,7 +67,7 @@ class Locator:
         scan: Scan,
         settings: RegistrationSettings,
         hints: Sequence[np.ndarray] = (),
-        may_learn: bool = True,
+        effort: Effort = Effort.FULL,
         followed: Posterior | None = None,
     ) -> Verdict:
         """`hints` are poses `T_scan_model`. They and a `followed` fit compete with the search's on equal terms."""
@@ -69,6 +78,8 @@ class Locator:
                 return found if again.refusal else again
             return found
         contest = self._searched(scan, hints, followed)
+        if effort is Effort.GLANCE and contest.margin < settings.min_margin:
+            return self._judged(contest, settings)
         if contest.hinge_contends:
             contest.retry()
         if contest.margin >= SURE_MARGIN and _is_sure(verdict := self._judged(contest, settings)):
@@ -87,10 +98,10 @@ class Locator:
         contest.retry()
         verdict = self._judged(contest, settings)
         # A much bent winner must beat rivals that are as free to bend.
-        if (may_learn and verdict.cause in ASKED_ABOUT) or (not verdict.refusal and _is_much_bent(verdict)):
+        if (effort is Effort.FULL and verdict.cause in ASKED_ABOUT) or (not verdict.refusal and _is_much_bent(verdict)):
             self._search_loosely(contest)
             verdict = self._judged(contest, settings)
-        if may_learn and verdict.cause in ASKED_ABOUT and (matcher := self._matcher):
+        if effort is Effort.FULL and verdict.cause in ASKED_ABOUT and (matcher := self._matcher):
             self._ask(matcher, contest)
             verdict = self._judged(contest, settings)
             if not verdict.refusal:

@@ -14,7 +14,7 @@ from pointtta_ros.registration.doubt import free_space_doubt
 from pointtta_ros.registration.elastic import Stage, refined
 from pointtta_ros.registration.gate import LEAST_INLIER_SHARE, judged, too_uncertain, unusable
 from pointtta_ros.registration.history import History
-from pointtta_ros.registration.locator import SURE_DOUBT, SURE_MARGIN, Locator
+from pointtta_ros.registration.locator import SURE_DOUBT, SURE_MARGIN, Effort, Locator
 from pointtta_ros.registration.posterior import Posterior
 from pointtta_ros.registration.scan import Scan
 from pointtta_ros.registration.settings import RegistrationSettings
@@ -28,7 +28,7 @@ STEADINESS = 6.0
 MOST_SURPRISE = 10.0  # between the predicted pose and the fitted one
 MOST_SHARE_LOST, MOST_RESHAPING = 0.1, 4.0  # since the last search; the second is an RMS over the organ
 MOST_NOISE_GROWTH = 1.4
-MATCHER_FRAMES = 10  # while lost, only every so many frames may wait for the network
+FULL_EFFORT_FRAMES = 10  # while lost, the frames in between get a glance, so that the stream keeps flowing
 SWEPT = (Cause.TOO_SMALL, Cause.AMBIGUOUS, Cause.DEGENERATE, Cause.UNCERTAIN)  # what a larger view could settle
 
 
@@ -128,10 +128,10 @@ class Tracker:
         if joined and self._vouches_for(joined):
             return self._kept(joined)
         hints = [*hints, self._T_now_model] if self._last else hints
-        may_learn = self._lost_frames % MATCHER_FRAMES == 0
-        found = self._searched(scan, settings, hints, may_learn) if alone else None
+        effort = Effort.GLANCE if self._lost_frames % FULL_EFFORT_FRAMES else Effort.FULL
+        found = self._searched(scan, settings, hints, effort) if alone else None
         if swept and (found is None or found.cause in SWEPT) and self._worth_searching(swept, lock):
-            wider = replace(self._locator.locate(swept, settings, hints, may_learn=False), source=Source.SWEEP)
+            wider = replace(self._locator.locate(swept, settings, hints, Effort.SEARCH), source=Source.SWEEP)
             found = self._confirmed(wider, scan) or found
         return self._locked(found)
 
@@ -140,10 +140,10 @@ class Tracker:
         scan: Scan,
         settings: RegistrationSettings,
         hints: Sequence[np.ndarray],
-        may_learn: bool,
+        effort: Effort,
         followed: Posterior | None = None,
     ) -> Verdict:
-        found = self._locator.locate(scan, settings, hints, may_learn, followed)
+        found = self._locator.locate(scan, settings, hints, effort, followed)
         if found.cause not in (None, Cause.UNCERTAIN):
             return found
         last = self._last.posterior if self._last and self._lock else None
@@ -192,7 +192,7 @@ class Tracker:
     ) -> Verdict | None:
         """A search that is offered the followed fit too has the last word. If it agrees, the pose need not jump."""
         own = followed.posterior
-        found = self._searched(scan, settings, hints, may_learn=False, followed=own)
+        found = self._searched(scan, settings, hints, Effort.SEARCH, own)
         apart = np.linalg.norm(found.posterior.placed_probes - own.placed_probes, axis=1) / own.scale
         better = found.posterior.estimate.inlier_share > own.estimate.inlier_share + MOST_SHARE_LOST / 2
         if found.refusal or better or apart.max() > SAME * self._organ.unit_m:
