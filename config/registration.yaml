@@ -53,8 +53,10 @@
     method: "auto"
     # unknown also finds the scan's scale, as monocular input needs. (metric, unknown)
     scale: "metric"
-    # Refuse a pose whose expected error is larger. (0 to 1 m)
+    # Refuse a frame, or give up a target, whose expected error is larger. (0 to 1 m)
     max_error_m: 0.015
+    # The mesh's and the sensor's own error, which no fit removes. (0 to 1 m)
+    min_error_m: 0.001
     # Refuse a pose that beats a different one by less; higher is stricter. (0 to 100)
     min_margin: 1.0
     # Given labels, keep the points with this one; -1 keeps all above zero. (-1 to 4294967296)
@@ -68,8 +70,7 @@
     # Where prepared organs are kept; empty for the user's cache, none for nowhere.
     cache_dir: ""
 
-    # How the matcher adapts to a scan. auto runs it with and without LN, and lets the frame's evidence choose. (auto,
-    # none, ln, pea, purge_gate, point_tta)
+    # How the matcher adapts to a scan. auto is pea, which measures best. (auto, none, ln, pea, purge_gate, point_tta)
     adaptation: "auto"
     # Carry the statistics of ln and pea from one accepted frame to the next.
     continual: false
