@@ -43,6 +43,7 @@ SURE_DOUBT = 3.0  # and so does one that the scan speaks against by this RMS
 FAINT_DOUBT = 1.0  # the modes can hide most of a lifted lobe, so even this earns a closer look for a hinge
 RETRIES = 2
 LOOSE_WIDTH = 12.0  # a much bent organ lies about this far from its best rigid pose
+LEAST_LOOSE_SHARE = 0.5  # in a scan that is mostly clutter, a loose fit finds only clutter
 ASKED_ABOUT = (Cause.AMBIGUOUS, Cause.NO_MATCH, Cause.FREE_SPACE, Cause.UNCERTAIN)  # another pose could lift these
 BLIND_GAIN = 0.25  # the score that setting the viewpoint aside must gain
 
@@ -97,8 +98,9 @@ class Locator:
                 self._search_again(contest)
         contest.retry()
         verdict = self._judged(contest, settings)
+        hopeful = verdict.cause in ASKED_ABOUT and verdict.posterior.estimate.inlier_share > LEAST_LOOSE_SHARE
         # A much bent winner must beat rivals that are as free to bend.
-        if (effort is Effort.FULL and verdict.cause in ASKED_ABOUT) or (not verdict.refusal and _is_much_bent(verdict)):
+        if (effort is Effort.FULL and hopeful) or (not verdict.refusal and _is_much_bent(verdict)):
             self._search_loosely(contest)
             verdict = self._judged(contest, settings)
         if effort is Effort.FULL and verdict.cause in ASKED_ABOUT and (matcher := self._matcher):

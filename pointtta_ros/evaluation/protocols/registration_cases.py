@@ -31,7 +31,8 @@ MISLEADING_MM, MISLEADING_RATIO = 10.0, 3.0
 NOTE = (
     "TRE is the mean distance of the inner targets from their true place. tre_mm and gross_share (over 20 mm) count "
     "refused cases too; elastic_tre_mm is of accepted ones. time_ms is the median of register. With scale "
-    "unknown, each scan is first scaled by 0.5-2, and errors are in the model's size. A target of an "
+    "unknown, each scan is first scaled by 0.5-2, and errors are in the model's size; a scaleless set is "
+    "always registered so, and placed by the scale that was found. A target of an "
     "accepted case misleads if its elastic error is over 10 mm and over three times the expected one."
 )
 TRUST_NOTE = (
@@ -45,6 +46,7 @@ class CaseFileSettings(Settings):
     meshes: str = setting("", "The folder or pack of the cases' meshes, in mm; empty for `test` beside their folder.")
     blind: tuple[str, ...] = setting(("crop",), "Files with these words in their name have no viewpoint.")
     lobed: tuple[str, ...] = setting(("lobe",), "In these, deform is scored on the first half of the targets.")
+    scaleless: tuple[str, ...] = setting(("monocular",), "These scans have no scale, and their truth is in metres.")
     every: int = setting(1, "Score every nth case.", low=1)
 
 
@@ -63,6 +65,7 @@ class _Listed:
     set: str
     viewpoint: tuple[float, float, float] | None
     lobed: bool
+    scaleless: bool
     case: FrozenCase
 
 
@@ -76,9 +79,12 @@ def _by_organ(data: Path, options: CaseFileSettings) -> list[tuple[Mesh, list[_L
         raise InputError(f"{data} holds no .npz file of cases")
     groups = defaultdict(list)
     for path in paths:
-        blind, lobed = (any(w.lower() in path.stem.lower() for w in words) for words in (options.blind, options.lobed))
+        blind, lobed, scaleless = (
+            any(word.lower() in path.stem.lower() for word in words)
+            for words in (options.blind, options.lobed, options.scaleless)
+        )
         for case in read_cases(path)[:: options.every]:
-            groups[case.mesh].append(_Listed(path.stem, None if blind else (0.0, 0.0, 0.0), lobed, case))
+            groups[case.mesh].append(_Listed(path.stem, None if blind else (0.0, 0.0, 0.0), lobed, scaleless, case))
     source = Path(options.meshes).expanduser() if options.meshes else paths[0].resolve().parent.parent / "test"
     packed = {Path(each.name).stem: each for each in read_meshes(source)} if source.is_file() else {}
     organs = []
@@ -104,9 +110,11 @@ def evaluate(data: Path, options: RegistrationCaseSettings) -> list[Table]:
     settings = options.as_dict(RegistrationSettings) | {"mesh_units": "m", "mesh_axes": "lps", "device": device}
     rows = []
     for organ, group in tqdm(_by_organ(data, options), "organs", leave=False, disable=None):
-        registrar = Registrar((organ.vertices, organ.faces), **settings)
-        registrar.warm_up()
-        rows += [_scored(registrar, each) for each in group]
+        for scaleless in {each.scaleless for each in group}:
+            scale = "unknown" if scaleless else options.scale
+            registrar = Registrar((organ.vertices, organ.faces), **settings | {"scale": scale})
+            registrar.warm_up()
+            rows += [_scored(registrar, each) for each in group if each.scaleless == scaleless]
     rows.sort(key=lambda row: (row["set"], row["case"]))
     sets = dict.fromkeys(row["set"] for row in rows)
     summary = [{"set": name} | _summary([row for row in rows if row["set"] == name]) for name in sets]
@@ -125,6 +133,7 @@ def _scored(registrar: "Registrar", listed: _Listed) -> dict[str, Any]:
     points, began = case.points * scale, time.perf_counter()
     fit = registrar.register(points, listed.viewpoint)
     row: dict[str, Any] = {"time_ms": 1000 * (time.perf_counter() - began)}
+    scale = fit.scale if listed.scaleless else scale  # as the node publishes it
     row |= {"tre_mm": _tre_mm(case, fit.apply(case.targets_model) / scale), "expected_mm": 1000 * fit.expected_error_m}
     if registrar.settings.elastic:
         bent = registrar.deform(points, fit)
