@@ -12,6 +12,7 @@ f32: Any = np.float32
 LEVELS = np.array([0.8, 0.55, 0.3, 0.1], f32)  # of the mean affinity at which groups join
 _ROUNDS = 12  # at most, in a level; each at least halves the groups that can still join
 _SPLIT_COST = 0.03  # of a group's score, so that parts must be clearly better than their whole
+_SIZE_POWER = 0.7  # or a large object would gain nothing by parting from a small one on top of it
 
 
 class Proposals(NamedTuple):
@@ -119,8 +120,8 @@ def propose(
 
 
 def best_cut(parents: np.ndarray, scores: np.ndarray, sizes: np.ndarray) -> list[int]:
-    """The proposals, none within another, that explain the most surface: each counts its size times its score."""
-    own, of_children = (scores * sizes).tolist(), [0.0] * (len(parents) + 1)
+    """The proposals, none within another, that explain the most: each counts by its score and its size."""
+    own, of_children = (scores * sizes**_SIZE_POWER).tolist(), [0.0] * (len(parents) + 1)
     for index, parent in enumerate(parents.tolist()):
         of_children[parent] += max(own[index], of_children[index]) * (1 - _SPLIT_COST)
     chosen, covered = [], [False] * (len(parents) + 1)
