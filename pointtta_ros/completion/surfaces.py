@@ -20,6 +20,7 @@ _STRAY_SHARE = 0.045  # of the diagonal: a measured point farther from the shape
 _FLUNG_SHARE = 0.05  # of the diagonal: an inferred point farther outside the box would be a phantom obstacle
 _POINT_SPACING_RAD = 0.003  # as seen from the sensor
 _FEWEST_POINTS = 512
+_WHOLE_PER_SEEN = 3  # one view shows about a third of an object's surface
 _MEASURED_SHARE = 4  # at most one point in so many of a result is a measured one
 
 
@@ -55,9 +56,10 @@ class Surface:
 
 
 def point_counts(segments: list[Segment], diagonals_m: list[float], cap: int) -> list[int]:
-    """How many points each object gets: by its size as seen from the sensor, and together at most `cap`."""
+    """How many points each object gets: by its apparent size, no sparser than its scan, and together at most `cap`."""
     apparent = np.divide(diagonals_m, [max(each.range_m, 1e-6) for each in segments])
-    wanted = np.clip(1.2 * (apparent / _POINT_SPACING_RAD) ** 2, _FEWEST_POINTS, OUTPUT_POINTS)
+    as_dense = [_WHOLE_PER_SEEN * len(each.all_rows) for each in segments]
+    wanted = np.maximum(1.2 * (apparent / _POINT_SPACING_RAD) ** 2, as_dense).clip(_FEWEST_POINTS, OUTPUT_POINTS)
     if wanted.sum() > cap:
         floor = min(_FEWEST_POINTS, cap // (2 * len(segments)))
         wanted = floor + (wanted - floor) * (cap - floor * len(segments)) / (wanted - floor).sum()

@@ -63,11 +63,12 @@ class Sweep:
 
 
 def _unseen(scan: Scan, points: np.ndarray) -> np.ndarray:
-    """By the view's rays where they are known, or a surface that moves toward the camera would pile up."""
-    seen = scan.points
-    if scan.viewpoint is not None:
-        seen, points = (unit(each - scan.viewpoint) * np.linalg.norm(scan.viewpoint) for each in (seen, points))
-    return cKDTree(seen).query(points, distance_upper_bound=VOXEL)[0] > VOXEL
+    """Neither near the view nor on its rays, or a surface that moves along those would pile up."""
+    unseen = cKDTree(scan.points).query(points, distance_upper_bound=VOXEL)[0] > 0.75 * VOXEL
+    if scan.viewpoint is None:
+        return unseen
+    seen, asked = (unit(each - scan.viewpoint) * np.linalg.norm(scan.viewpoint) for each in (scan.points, points))
+    return unseen & (cKDTree(seen).query(asked, distance_upper_bound=VOXEL)[0] > VOXEL / 2)
 
 
 def _extent(points: np.ndarray) -> int:

@@ -144,7 +144,7 @@ class Tracker:
         followed: Posterior | None = None,
     ) -> Verdict:
         found = self._locator.locate(scan, settings, hints, effort, followed)
-        if found.cause not in (None, Cause.UNCERTAIN):
+        if found.refusal and not (followed and found.cause is Cause.UNCERTAIN):  # it may not be the organ at all
             return found
         last = self._last.posterior if self._last and self._lock else None
         doubt = self._history.doubt(self._stamp_s, scan, found.posterior, last)

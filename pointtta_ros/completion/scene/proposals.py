@@ -12,7 +12,7 @@ f32: Any = np.float32
 LEVELS = np.array([0.8, 0.55, 0.3, 0.1], f32)  # of the mean affinity at which groups join
 _ROUNDS = 12  # at most, in a level; each at least halves the groups that can still join
 _SPLIT_COST = 0.03  # of a group's score, so that parts must be clearly better than their whole
-_SIZE_POWER = 0.7  # or a large object would gain nothing by parting from a small one on top of it
+_SIZE_POWER = 0.5  # or a large object would gain nothing by parting from a small one on top of it
 
 
 class Proposals(NamedTuple):
