@@ -15,6 +15,7 @@ MOST_POINTS = 6000
 NORMAL_RADIUS, REACH = 8.0, 3.5
 LEAST_OVERLAP, MOST_SCATTER = 0.5, 1.5
 LEAST_GROWTH = 1.25
+SAME_POINT, SAME_SURFACE = 0.75 * VOXEL, 2 * VOXEL
 
 
 class Sweep:
@@ -63,12 +64,12 @@ class Sweep:
 
 
 def _unseen(scan: Scan, points: np.ndarray) -> np.ndarray:
-    """Neither near the view nor on its rays, or a surface that moves along those would pile up."""
-    unseen = cKDTree(scan.points).query(points, distance_upper_bound=VOXEL)[0] > 0.75 * VOXEL
-    if scan.viewpoint is None:
-        return unseen
-    seen, asked = (unit(each - scan.viewpoint) * np.linalg.norm(scan.viewpoint) for each in (scan.points, points))
-    return unseen & (cKDTree(seen).query(asked, distance_upper_bound=VOXEL)[0] > VOXEL / 2)
+    """Neither near the view nor well before or behind it, or a surface that moves along the rays would pile up."""
+    gaps = cKDTree(scan.points).query(points, distance_upper_bound=SAME_SURFACE)[0]
+    if scan.viewpoint is not None:
+        seen, asked = (unit(each - scan.viewpoint) * np.linalg.norm(scan.viewpoint) for each in (scan.points, points))
+        gaps[np.isinf(gaps) & np.isfinite(cKDTree(seen).query(asked, distance_upper_bound=VOXEL / 2)[0])] = 0
+    return gaps > SAME_POINT
 
 
 def _extent(points: np.ndarray) -> int:

@@ -131,7 +131,7 @@ class Tracker:
         effort = Effort.GLANCE if self._lost_frames % FULL_EFFORT_FRAMES else Effort.FULL
         found = self._searched(scan, settings, hints, effort) if alone else None
         if swept and (found is None or found.cause in SWEPT) and self._worth_searching(swept, lock):
-            wider = replace(self._locator.locate(swept, settings, hints, Effort.SEARCH), source=Source.SWEEP)
+            wider = replace(self._searched(swept, settings, hints, Effort.SEARCH), source=Source.SWEEP)
             found = self._confirmed(wider, scan) or found
         return self._locked(found)
 
