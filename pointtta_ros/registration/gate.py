@@ -25,7 +25,8 @@ HIDDEN_PER_SEEN_THROUGH = 2.0
 LEAST_RELIEF, LEAST_SHEET_MISFIT = 1.1, 0.8  # a simple surface's scatter, over that of the organ
 DEVIATION_PER_MEDIAN = 1.48
 MOST_STRAIN, USUAL_LOOSENESS, NOISE_RADIUS = 0.85, 0.3, 7.0  # under the strain of almost all other objects
-WARY_FROM_ERROR, WARY_OVER = 10.0, 3.0  # a much bent organ fits a smooth lump too, so it needs up to twice the margin
+# A much bent organ fits a smooth lump too, so it needs a wider margin.
+WARY_ERRORS, WARY_FACTORS = (10.0, 13.0, 16.0), (1.0, 2.0, 2.5)
 CHECKED_POINTS = 128
 
 
@@ -83,7 +84,7 @@ def _doubt(scan: Scan, posterior: Posterior, margin: float, settings: Registrati
             Cause.DEGENERATE,
             "a plane, ball or tube fits the scan as well as the organ does; show an edge or more of it",
         )
-    needed = settings.min_margin * (1 + min(max((posterior.own_rigid_error - WARY_FROM_ERROR) / WARY_OVER, 0.0), 1.0))
+    needed = settings.min_margin * float(np.interp(posterior.own_rigid_error, WARY_ERRORS, WARY_FACTORS))
     if margin < needed:
         return Refusal(
             Cause.AMBIGUOUS, f"a different pose fits about as well (margin {margin:.2f}, under {needed:.2f})"

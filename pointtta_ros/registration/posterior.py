@@ -17,7 +17,7 @@ from pointtta_ros.registration.scan import Scan
 
 # Chosen on simulated scans, so that expected errors match true ones; `pointtta eval livers` checks them.
 # A moderate bend may be the visible end of a large one; a large one that is seen is mostly all there is.
-BENDS, INFLATIONS = (0.0, 6.0, 12.0), (1.7, 2.1, 1.5)
+BENDS, INFLATIONS = (0.0, 6.0, 12.0), (1.7, 2.0, 1.5)
 UNMODELLED = 0.2  # of the deformation's RMS: what lies outside the modes
 MEAN_PER_RMS, ELASTIC_MEAN_PER_RMS = 0.9, 0.8
 VARIANCE_PER_MEAN_SQUARED = np.pi / 8  # of each axis of a round Gaussian, from its mean distance

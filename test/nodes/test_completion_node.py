@@ -121,6 +121,7 @@ def test_bad_clouds_are_skipped_with_the_reason_and_it_lives(node, scene):
         assert (status["level"], status["state"]) == (WARN, "skipped")
         assert reason in status["reason"]
     assert node.send(cloud(scene.points[:2], node.next_stamp_s()))["state"] != "failed"
+    node.answer("objects", scene.points)  # what is new to a stream gets its id at the second sighting
     assert node.answer("objects", scene.points).detections
 
 
@@ -196,6 +197,13 @@ def test_silence_is_explained_even_while_simulated_time_stands_still(node, chang
     node.disconnect("points")
 
 
+def test_a_scan_with_no_ground_is_a_warning_and_its_obstacles_go_out(node):
+    wall = np.float32(np.random.default_rng(0).uniform((-20, -0.01, -1), (20, 0.01, 3), (9000, 3)))
+    walls = np.concatenate([wall + np.float32([0, 6, 0]), wall - np.float32([0, 6, 0])])
+    assert len(decode(node.answer("unexplained", walls)).points) == len(walls)
+    assert node.wait_for_reason("no ground or table")["level"] == WARN
+
+
 def test_repeated_interrupts_end_it_cleanly_in_mid_frame(node, scene):
     node.publish(cloud(scene.points, node.next_stamp_s()))
     for _ in range(600):
@@ -204,10 +212,3 @@ def test_repeated_interrupts_end_it_cleanly_in_mid_frame(node, scene):
         if node.process.poll() is not None:
             break
     assert node.process.returncode == 0
-
-
-def test_a_scan_with_no_ground_is_a_warning_and_its_obstacles_go_out(node):
-    wall = np.float32(np.random.default_rng(0).uniform((-20, -0.01, -1), (20, 0.01, 3), (9000, 3)))
-    walls = np.concatenate([wall + np.float32([0, 6, 0]), wall - np.float32([0, 6, 0])])
-    assert len(decode(node.answer("unexplained", walls)).points) == len(walls)
-    assert node.wait_for_reason("no ground or table")["level"] == WARN

@@ -53,8 +53,8 @@ def test_auto_asks_only_in_doubt_and_a_refused_frame_teaches_nothing(scripted):
 def test_auto_takes_a_pose_that_the_search_missed(scripted, monkeypatch):
     truth, search = case("view"), PoseSearch.__call__
 
-    def blind_spot(self, scan, attempt=0):
-        poses, shares = search(self, scan, attempt)
+    def blind_spot(self, scan, *more):
+        poses, shares = search(self, scan, *more)
         wrong = finder.organ.apart(centred_pose(finder.organ, scan, truth.T_scan_model), poses) > 60
         return poses[wrong], shares[wrong]
 

@@ -94,9 +94,8 @@ def test_a_scan_with_no_support_says_so_and_loses_nothing(completer, drive):
     points = points[points[:, 0] < 20]
     objects = completer.complete_scene(points)
     assert "no ground or table" in completer.summary.warning and "up is a guess" in completer.summary.warning
-    assert len(np.unique(np.concatenate([completer.summary.unexplained_rows, *(o.scan_rows for o in objects)]))) == len(
-        points
-    )
+    rows = np.concatenate([completer.summary.unexplained_rows, *(each.scan_rows for each in objects)])
+    assert len(np.unique(rows)) == len(points)
     completer.complete_scene(points, up=(0, 0, 1))
     assert "no ground or table" in completer.summary.warning and "guess" not in completer.summary.warning
 
