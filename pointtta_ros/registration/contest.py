@@ -100,10 +100,11 @@ class Contest:
             self._tried.append(self._scored(entry, TRIAL))
         self.margin = self._margin()
 
-    def try_hinges(self, search: HingeSearch, least_gain: float) -> None:
-        """Lets the best few poses turn a lobe, so that a wrong one has that freedom as the right one has."""
+    def try_hinges(self, search: HingeSearch, least_gain: float, poses: int = HINGED_POSES) -> bool:
+        """Lets the best few poses, right or wrong, turn a lobe. Returns whether a new fit contends."""
+        known = len(self._tried)
         unhinged = sorted((each for each in self._tried if not each.estimate.hinge), key=lambda entry: -entry.score)
-        for entry in unhinged[:HINGED_POSES]:
+        for entry in unhinged[:poses]:
             attempt = entry.start.tobytes(), least_gain
             if entry.score + HINGE_PROSPECT < self.best.score or attempt in self._hinged:
                 continue
@@ -115,11 +116,11 @@ class Contest:
             for each in self._distinct(sorted(entries, key=lambda each: -each.share), SAME / 2)[:HINGE_TRIALS]:
                 self._enter_hinged(each, entry.estimate)
         self.margin = self._margin()
+        return any(self._contends(each) for each in self._tried[known:])
 
     @property
     def hinge_contends(self) -> bool:
-        least = self.best.score - CLOSE_SCORE
-        return any(each.estimate.hinge and each.score + each.handicap > least for each in self._tried)
+        return any(each.estimate.hinge and self._contends(each) for each in self._tried)
 
     def retry(self) -> None:
         """Fits the best few different poses again, with more points and modes, and drops the rest."""
@@ -162,6 +163,10 @@ class Contest:
         # From so good a start the modes alone may do as well.
         if entry.score + _hinge_cost(entry.estimate) > self.best.score - CLOSE_SCORE:
             self._tried.append(self._scored(entry._replace(estimate=without_hinge(self.organ, entry.estimate)), TRIAL))
+
+    def _contends(self, entry: Entry) -> bool:
+        """A retrial scores higher than a trial does, so against a retried best there is no telling."""
+        return (self.best.retried and not entry.retried) or entry.score + entry.handicap > self.best.score - CLOSE_SCORE
 
     def _distinct(self, entries: list[Entry], least: float) -> list[Entry]:
         placed, kept = [each.estimate.placed(self.organ.probes) for each in entries], list[int]()

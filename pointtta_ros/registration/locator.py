@@ -15,7 +15,7 @@ from pointtta_ros.geometry.transforms import transformed
 from pointtta_ros.registration.contest import DIFFERENT, Contest
 from pointtta_ros.registration.doubt import free_space_doubt, unexplained_doubt
 from pointtta_ros.registration.elastic import Stage, refined
-from pointtta_ros.registration.gate import LEAST_POINTS, judged, too_uncertain
+from pointtta_ros.registration.gate import LEAST_POINTS, hidden_share, judged, too_uncertain
 from pointtta_ros.registration.hinge_search import HingeSearch
 from pointtta_ros.registration.modes import MODE_COUNT
 from pointtta_ros.registration.organ import Organ
@@ -37,7 +37,7 @@ MUCH_BENT = Stage(1536, MODE_COUNT, (2.0, 1.5, 1.0, 0.5, 0.0, 0.0))
 MUCH_BEND = 7.0
 CLEAR_HINGE_GAIN, FAINT_HINGE_GAIN = 0.06, 0.015  # of the share of the scan
 CLEAR_EVIDENCE = 5.0
-SURE_MARGIN = 2.0
+SURE_MARGIN, SURE_HIDDEN_SHARE = 2.0, 0.05
 SURE_BEND = 10.0  # a wrong pose can fit by bending a lot, so such a fit earns a second search
 SURE_DOUBT = 3.0  # and so does one that the scan speaks against by this RMS
 FAINT_DOUBT = 1.0  # the modes can hide most of a lifted lobe, so even this earns a closer look for a hinge
@@ -83,14 +83,18 @@ class Locator:
             return self._judged(contest, settings)
         if contest.hinge_contends:
             contest.retry()
-        if contest.margin >= SURE_MARGIN and _is_sure(verdict := self._judged(contest, settings)):
-            if verdict.posterior.doubt.mean() < FAINT_DOUBT**2:
-                return verdict
-            contest.try_hinges(self._hinges, FAINT_HINGE_GAIN)
-            if not contest.hinge_contends:
+        if contest.margin >= SURE_MARGIN:
+            verdict = self._judged(contest, settings)
+            if verdict.posterior.doubt.mean() > FAINT_DOUBT**2 and contest.try_hinges(
+                self._hinges, FAINT_HINGE_GAIN, 1
+            ):
+                contest.retry()
+                verdict = self._judged(contest, settings)
+            if _is_sure(verdict, searched_before=followed is not None):
                 return verdict
         self._search_again(contest)
-        if scan.viewpoint is not None:
+        hides = hidden_share(self.organ, contest.scan, contest.best.estimate) > SURE_HIDDEN_SHARE
+        if scan.viewpoint is not None and (contest.margin < SURE_MARGIN or hides):
             # A cloud that is not in its sensor's frame has its viewpoint in the wrong place.
             blind = self._searched(replace(scan, viewpoint=None), hints, followed)
             if blind.best.score > contest.best.score + BLIND_GAIN:
@@ -215,10 +219,10 @@ class Locator:
         return replace(witness, posterior=posterior, source=Source.LEARNED, refusal=refusal)
 
 
-def _is_sure(verdict: Verdict) -> bool:
+def _is_sure(verdict: Verdict, searched_before: bool) -> bool:
     """Whether searching on would be a waste."""
-    doubt = verdict.posterior.doubt.mean()
-    return verdict.cause in (None, Cause.UNCERTAIN) and not _is_much_bent(verdict) and doubt < SURE_DOUBT**2
+    clear = verdict.cause in (None, Cause.UNCERTAIN) and verdict.margin >= SURE_MARGIN and not _is_much_bent(verdict)
+    return clear and (searched_before or verdict.posterior.doubt.mean() < SURE_DOUBT**2)
 
 
 def _is_much_bent(verdict: Verdict) -> bool:

@@ -24,6 +24,7 @@ from pointtta_ros.registration.verdicts import Cause, Source, Verdict
 # One step a frame is enough: each frame carries on from the last.
 CATCH_UP = Stage(128, 64, (3.0, 1.0), pose_only=True)
 FOLLOW = Stage(512, 64, (0.0,))
+FOLLOW_CLOSELY = Stage(2048, 64, (0.0, 0.0))  # before giving up, since a search costs ten times as much
 STEADINESS = 6.0
 MOST_SURPRISE = 10.0  # between the predicted pose and the fitted one
 MOST_SHARE_LOST, MOST_RESHAPING = 0.1, 4.0  # since the last search; the second is an RMS over the organ
@@ -178,14 +179,18 @@ class Tracker:
         if self._last.viewpoint is None and self._last.source != Source.SWEEP:
             scan = replace(scan, viewpoint=None)
         start = before.start_for(scan, self._T_now_model).woken()
-        estimate = refined(self._organ, scan, start, CATCH_UP, FOLLOW, steadiness=STEADINESS)
-        surprise = mean_moves((estimate.T - start.T)[None], scan.points[:32])[0]
-        if not (surprise < MOST_SURPRISE and estimate.fits_like(before.estimate)):
-            return None
-        doubt = np.maximum(searched.doubt, free_space_doubt(self._organ, scan, estimate))
-        posterior = Posterior(self._organ, estimate, scan.T_scan_centred, settings.min_error_m, doubt)
-        verdict = judged(scan, posterior, lock.searched.margin, source, settings)
-        return None if verdict.refusal else verdict
+        estimate = start
+        for stages in ((CATCH_UP, FOLLOW), (FOLLOW_CLOSELY,)):
+            whole = (each._replace(modes=max(each.modes, len(start.weights))) for each in stages)
+            estimate = refined(self._organ, scan, estimate, *whole, steadiness=STEADINESS)
+            surprise = mean_moves((estimate.T - start.T)[None], scan.points[:32])[0]
+            if not (surprise < MOST_SURPRISE and estimate.fits_like(before.estimate)):
+                continue
+            doubt = np.maximum(searched.doubt, free_space_doubt(self._organ, scan, estimate))
+            posterior = Posterior(self._organ, estimate, scan.T_scan_centred, settings.min_error_m, doubt)
+            if not (verdict := judged(scan, posterior, lock.searched.margin, source, settings)).refusal:
+                return verdict
+        return None
 
     def _audited(
         self, followed: Verdict, scan: Scan, hints: Sequence[np.ndarray], settings: RegistrationSettings
