@@ -6,7 +6,7 @@ A hinge is 13 numbers: the turn as a rotation vector, the pivot, the slope, the 
 """
 
 import numpy as np
-from numba import njit
+from numba import njit, prange
 
 from pointtta_ros.geometry.distance_field import f32, plane_at
 
@@ -132,7 +132,7 @@ def hinge_motions(hinge: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np
     return axes, rows
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(parallel=True, cache=True, nogil=True, fastmath=True, error_model="numpy")
 def turn_gains(
     planes: np.ndarray, cell: f32, points: np.ndarray, eye: np.ndarray, cuts: np.ndarray, turns: np.ndarray
 ) -> np.ndarray:
@@ -146,8 +146,8 @@ def turn_gains(
     origin = _three(eye, 0) if sighted else (f32(0), f32(0), f32(0))
     for n in range(len(points)):
         held[n] = _held(planes, cell, _three(points[n], 0), origin, sighted)
-    arms, kept = np.empty((len(points), 3), f32), np.empty(len(points), f32)
-    for c in range(len(cuts)):
+    for c in prange(len(cuts)):
+        arms, kept = np.empty((len(points), 3), f32), np.empty(len(points), f32)
         pivot, normal, count, lost = _three(cuts[c], 0), _three(cuts[c], 3), 0, f32(0)
         for n in range(len(points)):
             arm = _plus(_three(points[n], 0), f32(-1), pivot)
