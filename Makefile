@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --disable-pip-version-check --quiet --constr
 # With ROS sourced, use it. Without, the tests bring their own.
 HAS_ROS := $(shell $(PYTHON) -c 'import rclpy' 2>/dev/null && echo yes)
 
-.PHONY: demo test lint pytest docs
+.PHONY: demo test lint pytest docs libraries compiler
 
 demo: $(VENV)/installed  ## Run both jobs on generated data; pictures land in pointtta_demo/
 	$(BIN)/pointtta demo --overwrite
@@ -24,7 +24,13 @@ pytest: $(VENV)/installed-tools $(VENV)/installed-ros
 docs: $(VENV)/installed  ## Write docs/settings.md and config/*.yaml from the settings
 	$(BIN)/python tools/write_settings.py
 
-$(VENV)/pyvenv.cfg:
+libraries:  # for venv, and what Open3D links to
+	@tools/system_packages.sh python3-venv libegl1 libgl1 libgomp1 libusb-1.0-0
+
+compiler:  # for the tests' ROS messages
+	@tools/system_packages.sh cmake g++ python3-dev
+
+$(VENV)/pyvenv.cfg: | libraries
 	$(PYTHON) -m venv $(if $(HAS_ROS),--system-site-packages) $(VENV)
 
 $(VENV)/installed: setup.py tools/constraints.txt | $(VENV)/pyvenv.cfg
@@ -36,6 +42,6 @@ $(VENV)/installed-tools: $(VENV)/installed
 	$(PIP) --editable '.[test,lint]'
 	@touch $@
 
-$(VENV)/installed-ros: tools/ros_runtime.sh | $(VENV)/installed-tools
+$(VENV)/installed-ros: tools/ros_runtime.sh | $(VENV)/installed-tools compiler
 	$(if $(HAS_ROS),,tools/ros_runtime.sh $(VENV))
 	@touch $@
