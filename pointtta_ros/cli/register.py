@@ -49,9 +49,7 @@ class RegistrationJob(Job):
                 for each in frame.held_targets
             ],
             "lost_targets": [
-                {"name": each.part.name, "expected_error_m": each.expected_error_m}
-                for each in frame.targets
-                if each.lost
+                {"name": each.part.name, "expected_error_m": each.expected_error_m} for each in frame.lost_targets
             ],
         }
 

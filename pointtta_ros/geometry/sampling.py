@@ -8,6 +8,13 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.sqrt(np.einsum("...i,...i->...", vectors, vectors)[..., None] + 1e-30)
 
 
+def even_directions(count: int) -> np.ndarray:
+    """A Fibonacci lattice on the unit sphere."""
+    height, angle = 1 - (2 * np.arange(count) + 1) / count, np.arange(count) * np.pi * (3 - np.sqrt(5))
+    ring = np.sqrt(1 - height**2)
+    return np.stack([ring * np.cos(angle), ring * np.sin(angle), height], 1)
+
+
 def sample_surface(
     vertices: np.ndarray, faces: np.ndarray, count: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:

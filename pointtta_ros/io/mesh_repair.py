@@ -3,10 +3,9 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import connected_components
 
 from pointtta_ros.errors import InputError
+from pointtta_ros.geometry.components import components
 
 ISLAND_AREA = 0.1  # of the largest part's
 ISLAND_GAP = 0.02  # of the organ's length; an open scrap nearer than this to the rest is a patch of it
@@ -36,11 +35,11 @@ def repaired(vertices: np.ndarray, faces: np.ndarray) -> Mesh:
     first, second, same_direction, border = _neighbours(faces, len(vertices))
 
     count = len(faces)
-    part, turn = _components(first, second, count), np.zeros(count, bool)
+    part, turn = components(first, second, count), np.zeros(count, bool)
     if same_direction.any():
         # Each face is two nodes, as given and turned over. A component is then one consistent winding of a part.
         shift = same_direction * count
-        winding = _components(np.r_[first, first + count], np.r_[second + shift, second + count - shift], 2 * count)
+        winding = components(np.r_[first, first + count], np.r_[second + shift, second + count - shift], 2 * count)
         turn = winding[:count] > winding[count:]
         turn ^= (np.bincount(part, turn) > np.bincount(part) / 2)[part]
 
@@ -55,7 +54,7 @@ def repaired(vertices: np.ndarray, faces: np.ndarray) -> Mesh:
     notes = [f"turned {turn.sum():,} of {count:,} faces outward"] if turn.any() else []
     if border.any():
         starts, ends = faces[border], np.roll(faces, -1, axis=1)[border]
-        notes.append(f"it is open; holes: {len(np.unique(_components(starts, ends, len(vertices))[starts]))}")
+        notes.append(f"it is open; holes: {len(np.unique(components(starts, ends, len(vertices))[starts]))}")
     faces[turn] = faces[turn][:, [0, 2, 1]]
     return Mesh(vertices, faces, not border.any(), tuple(notes))
 
@@ -87,7 +86,7 @@ def without_islands(mesh: Mesh) -> Mesh:
 
 def connected_parts(faces: np.ndarray) -> np.ndarray:
     """The number of each vertex's part."""
-    return _components(faces[:, :2].ravel(), faces[:, 1:].ravel(), faces.max() + 1)
+    return components(faces[:, :2].ravel(), faces[:, 1:].ravel(), faces.max() + 1)
 
 
 def _welded(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -136,11 +135,6 @@ def _neighbours(faces: np.ndarray, vertex_count: int) -> tuple[np.ndarray, np.nd
     border = np.zeros(len(keys), bool)
     border[order[firsts[counts == 1]]] = True
     return one // 3, other // 3, starts[one] == starts[other], border.reshape(-1, 3)
-
-
-def _components(starts: np.ndarray, ends: np.ndarray, count: int) -> np.ndarray:
-    graph = coo_matrix((np.ones(len(starts), bool), (starts, ends)), shape=(count, count))
-    return connected_components(graph, directed=False)[1]
 
 
 def _has_border(part: np.ndarray, border: np.ndarray) -> np.ndarray:

@@ -71,7 +71,7 @@ def _read_file(path: str | os.PathLike, organ: Mesh) -> list[Structure]:
 
 
 def _is_organ(structure: Structure, organ: Mesh) -> bool:
-    """By its size and where its surface lies, since the organ may have been meshed by another program."""
+    """By where its surface lies, since the organ may have been meshed by another program."""
     own, other = (each[:: len(each) // 5000 + 1] for each in (structure.vertices, organ.vertices))
     gaps_m = [np.median(cKDTree(a).query(b)[0]) for a, b in ((own, other), (other, own))]
     return bool(max(gaps_m) < SAME_SURFACE * organ.extent_m)

@@ -33,7 +33,7 @@ class RegistrationNode(StreamNode):
             return Status(WARN, "refused", fit.reason, values)
         if frame.deformation is not None:
             values["elastic_error_mm"] = 1e3 * frame.deformation.expected_error_m
-        values["lost_targets"] = len(frame.targets) - len(frame.held_targets)
+        values["lost_targets"] = len(frame.lost_targets)
         return Status(OK, "tracking", values=values)
 
 

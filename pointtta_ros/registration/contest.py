@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointtta_ros.registration.elastic import Estimate, Stage, refined, without_hinge
+from pointtta_ros.registration.elastic import Estimate, Stage, distinct, refined, without_hinge
 from pointtta_ros.registration.gate import hidden_share
 from pointtta_ros.registration.hinge_search import HingeSearch
 from pointtta_ros.registration.organ import Organ
@@ -84,9 +84,8 @@ class Contest:
         fits = [Estimate(T, noise=LOOSE[0].floors[-1], bend=LOOSE_BEND) for T in (*self._starts, *poses)]
         for stage in LOOSE:  # the better half goes on
             fits = [refined(self.organ, self.scan, each, stage) for each in fits]
-            entries = [Entry(fit, 0.0, fit.likelihood, Source.SEARCH, fit.T) for fit in fits]
-            entries = self._distinct(sorted(entries, key=lambda entry: -entry.score), SAME)
-            fits = [each.estimate for each in entries[: max(len(fits) // 2, LOOSE_TRIALS)]]
+            fits.sort(key=lambda fit: -fit.likelihood)
+            fits = list(distinct(self.organ, fits, SAME))[: max(len(fits) // 2, LOOSE_TRIALS)]
         for fit in fits[:LOOSE_TRIALS]:
             self.enter_bent(fit, Source.SEARCH)
 
@@ -169,14 +168,13 @@ class Contest:
         return (self.best.retried and not entry.retried) or entry.score + entry.handicap > self.best.score - CLOSE_SCORE
 
     def _distinct(self, entries: list[Entry], least: float) -> list[Entry]:
-        placed, kept = [each.estimate.placed(self.organ.probes) for each in entries], list[int]()
-        for index, own in enumerate(placed):
-            if all(np.linalg.norm(own - placed[other], axis=1).mean() > least for other in kept):
-                kept.append(index)
-        return [entries[index] for index in kept]
+        kept = {id(each) for each in distinct(self.organ, (entry.estimate for entry in entries), least)}
+        return [entry for entry in entries if id(entry.estimate) in kept]
 
     def _distances(self) -> np.ndarray:
-        return np.array([_apart(self.organ, self.best.estimate, entry.estimate) for entry in self._tried])
+        """From the best. Two fits hold the scan in the same place if any part of one lies like any of the other."""
+        own, others = _poses(self.best.estimate), (_poses(entry.estimate) for entry in self._tried)
+        return np.array([float(min(self.organ.apart(T, poses).min() for T in own)) for poses in others])
 
     def _size(self) -> float:
         return min(1.0, self.best.estimate.patches_held / FULL_PATCHES) ** 0.75
@@ -199,11 +197,6 @@ class Contest:
         if not leads or lead > CONTENDING:
             leads.append(UNTRIED_WEIGHT * lead)
         return max(0.0, float(min(leads)) * self._size() / UNIT_MARGIN)
-
-
-def _apart(organ: Organ, one: Estimate, other: Estimate) -> float:
-    """Two fits hold the scan in the same place if either part of one lies like either part of the other."""
-    return float(min(organ.apart(T, _poses(other)).min() for T in _poses(one)))
 
 
 def _poses(estimate: Estimate) -> np.ndarray:

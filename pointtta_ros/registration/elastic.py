@@ -5,6 +5,7 @@ so a rigid organ is given no deformation.
 """
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -95,6 +96,16 @@ def refined(organ: Organ, scan: Scan, start: Estimate, *stages: Stage, steadines
     for stage in stages:
         start = _Solver(organ, scan, start, stage).solved(steadiness)
     return start
+
+
+def distinct(organ: Organ, estimates: Iterable[Estimate], least: float) -> Iterator[Estimate]:
+    """Those that put the organ over `least` from where each one kept before does, on average."""
+    kept: list[np.ndarray] = []
+    for each in estimates:
+        placed = each.placed(organ.probes)
+        if all(np.linalg.norm(placed - other, axis=1).mean() > least for other in kept):
+            kept.append(placed)
+            yield each
 
 
 def without_hinge(organ: Organ, estimate: Estimate) -> Estimate:

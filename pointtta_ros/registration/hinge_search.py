@@ -1,6 +1,8 @@
 """Proposing lifted lobes: every likely section of the organ, turned every way, against the scan."""
 
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -8,9 +10,9 @@ from scipy.spatial.transform import Rotation
 from pointtta_ros.geometry.distance_field import f32
 from pointtta_ros.geometry.hinges import HINGE_COLUMNS, hinge_motions, turn_gains
 from pointtta_ros.geometry.nearby import moved
-from pointtta_ros.geometry.sampling import unit
+from pointtta_ros.geometry.sampling import even_directions, unit
 from pointtta_ros.geometry.transforms import transformed
-from pointtta_ros.registration.elastic import Estimate
+from pointtta_ros.registration.elastic import Estimate, distinct
 from pointtta_ros.registration.hinge import Hinge
 from pointtta_ros.registration.organ import Organ
 from pointtta_ros.registration.scan import Scan
@@ -28,22 +30,20 @@ class HingeSearch:
 
     def __call__(self, scan: Scan, T: np.ndarray, least_gain: float, most: int) -> list[Estimate]:
         """Starts for a fit, best first. The pose `T_organ_centred` may hold either the lobe or the rest."""
+        return list(islice(distinct(self._organ, self._starts(scan, T, least_gain), DISTINCT), most))
+
+    def _starts(self, scan: Scan, T: np.ndarray, least_gain: float) -> Iterator[Estimate]:
         field, (cuts, turns, matrices) = self._organ.field, self._tried
         eye = np.empty(0) if scan.viewpoint is None else transformed(T, scan.viewpoint)
         gains = turn_gains(field.planes, f32(field.cell), moved(T, scan.points[:POINTS]), eye, cuts, matrices)
-        best, starts, placed = gains.argmax(1), list[Estimate](), list[np.ndarray]()
+        best = gains.argmax(1)
         for row in np.argsort(-gains.max(1), kind="stable"):
-            if len(starts) == most or gains[row, best[row]] < least_gain:
+            if gains[row, best[row]] < least_gain:
                 break
             holds_lobe = row >= CUTS
             turn = turns[row, best[row]] * (-1 if holds_lobe else 1)
             hinge = Hinge(cuts[row % CUTS].astype(float), np.pad(turn, (0, HINGE_COLUMNS - 3)))
-            start = Estimate(hinge.turned(1.0) @ T if holds_lobe else T, hinge=hinge)
-            probes = start.placed(self._organ.probes)
-            if all(np.linalg.norm(probes - other, axis=1).mean() > DISTINCT for other in placed):
-                starts.append(start)
-                placed.append(probes)
-        return starts
+            yield Estimate(hinge.turned(1.0) @ T if holds_lobe else T, hinge=hinge)
 
     def warm_up(self) -> None:
         """Also compiles what only a frame with a hinge needs."""
@@ -66,8 +66,7 @@ class HingeSearch:
 
 def likely_cuts(interior: np.ndarray) -> np.ndarray:
     """The sections that bend most easily: small ones, beyond which the organ reaches far."""
-    z, phase = 1 - (2 * np.arange(DIRECTIONS) + 1) / DIRECTIONS, np.arange(DIRECTIONS) * np.pi * (3 - np.sqrt(5))
-    normals = np.column_stack([np.sqrt(1 - z**2) * np.cos(phase), np.sqrt(1 - z**2) * np.sin(phase), z])
+    normals = even_directions(DIRECTIONS)
     heights, cuts = normals @ interior.T, []
     for levels in np.quantile(heights, 1 - np.array(LOBE_SHARES), axis=1):
         beyond = heights - levels[:, None]

@@ -1,10 +1,9 @@
 """The smooth surfaces of a scan: what is joined with no step or crease is likely to be of one thing."""
 
 import numpy as np
-from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
+from pointtta_ros.geometry.components import components
 from pointtta_ros.geometry.local_planes import patch_planes
 
 PLANE_POINTS, PLANE_RADIUS, FEWEST_PLANE_POINTS = 1536, 8.0, 5
@@ -20,5 +19,4 @@ def smooth_surfaces(points: np.ndarray, patches: np.ndarray) -> np.ndarray:
     steps = np.abs(np.einsum("kni,ni->kn", normals[[a, b]], middles[a] - middles[b])).mean(0)
     parallel = np.abs(np.einsum("ni,ni->n", normals[a], normals[b])) > SMOOTH_COS
     joined = flat[a] & flat[b] & parallel & (steps < SMOOTH_STEP)
-    links = coo_matrix((joined[joined], (a[joined], b[joined])), shape=(len(firsts), len(firsts)))
-    return connected_components(links, directed=False)[1][of_point]
+    return components(a[joined], b[joined], len(firsts))[of_point]

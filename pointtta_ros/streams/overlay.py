@@ -31,7 +31,7 @@ def draw_overlay(image: Any, camera: Camera, frame: RegistrationFrame) -> dict[s
                 draw.ellipse([u - 3 * stroke, v - 3 * stroke, u + 3 * stroke, v + 3 * stroke], rgb, "black")
                 label = f"{target.part.name} ±{2000 * target.expected_error_m:.0f} mm"
                 draw.text((u + 5 * stroke, v), label, "white", font, stroke_width=1, stroke_fill="black")
-    lost = ", ".join(each.part.name for each in frame.targets if each.lost) if frame.fit.accepted else ""
+    lost = ", ".join(each.part.name for each in frame.lost_targets) if frame.fit.accepted else ""
     if lost or not frame.fit.accepted:
         banner = f"LOST: {lost}" if lost else f"NOT REGISTERED: {frame.fit.reason}"
         draw.rectangle([0, 0, picture.width, picture.height // 18], REFUSED_RGB)

@@ -76,8 +76,12 @@ class RegistrationFrame:
         return [each for each in self.targets if not each.lost]
 
     @property
+    def lost_targets(self) -> list[Target]:
+        return [each for each in self.targets if each.lost]
+
+    @property
     def lost_note(self) -> str:
-        lost = [f"{each.part.name} ({1000 * each.expected_error_m:.0f} mm)" for each in self.targets if each.lost]
+        lost = [f"{each.part.name} ({1000 * each.expected_error_m:.0f} mm)" for each in self.lost_targets]
         return f"lost, as the expected error is over {1000 * self.max_error_m:g} mm: {', '.join(lost)}" if lost else ""
 
     def tf(self, child_frame: str) -> Outgoing:
@@ -136,7 +140,7 @@ class RegistrationFrame:
             return markers.outgoing()
         vertices, faces = self.anatomy.organ.coarse
         markers.mesh(("organ", 0), self._placed(vertices), faces, ORGAN_COLOUR, alpha=0.4)
-        if lost := [each.part.name for each in self.targets if each.lost]:
+        if lost := [each.part.name for each in self.lost_targets]:
             middle = self._placed(self.anatomy.organ.centre[None])[0]
             markers.text(("lost", 0), middle, TEXT_HEIGHT_M, f"LOST: {', '.join(lost)}")
         for target in self.held_targets:

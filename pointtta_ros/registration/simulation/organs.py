@@ -6,7 +6,7 @@ from functools import cache, cached_property
 import numpy as np
 from scipy.spatial import ConvexHull, cKDTree
 
-from pointtta_ros.geometry.sampling import sample_surface, unit
+from pointtta_ros.geometry.sampling import even_directions, sample_surface, unit
 from pointtta_ros.registration.simulation.deformation import Field, random_field
 
 
@@ -76,8 +76,6 @@ def procedural_organ(rng: int | np.random.Generator = 0, vertex_count: int = 300
 
 @cache
 def _sphere(count: int) -> tuple[np.ndarray, np.ndarray]:
-    height, angle = 1 - (2 * np.arange(count) + 1) / count, np.arange(count) * np.pi * (3 - np.sqrt(5))
-    ring = np.sqrt(1 - height**2)
-    points = np.stack([ring * np.cos(angle), ring * np.sin(angle), height], 1)
+    points = even_directions(count)
     faces = ConvexHull(points).simplices.astype(np.int64)
     return points, np.where(np.linalg.det(points[faces])[:, None] > 0, faces, faces[:, ::-1])
