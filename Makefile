@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+DISTRO ?= jazzy
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --quiet --constraint tools/constraints.txt
 # With ROS sourced, use it. Without, the tests bring their own.
@@ -43,5 +44,5 @@ $(VENV)/installed-tools: $(VENV)/installed
 	@touch $@
 
 $(VENV)/installed-ros: tools/ros_runtime.sh | $(VENV)/installed-tools compiler
-	$(if $(HAS_ROS),,tools/ros_runtime.sh $(VENV))
+	$(if $(HAS_ROS),,tools/ros_runtime.sh $(VENV) $(DISTRO))
 	@touch $@

@@ -25,6 +25,7 @@ setup(
     ],
     install_requires=[
         "h5py>=3.6",
+        "laspy[lazrs,pyproj]>=2.5",
         "matplotlib>=3.5",
         "mcap>=1.1",
         "nibabel>=5",
@@ -46,10 +47,14 @@ setup(
         "torch>=2.4",
         "tqdm>=4.60",
         "transforms3d>=0.4.2",
+        "trimesh>=4.6",
+        "trimesh<5; python_version < '3.11'",  # 5 does not load with Humble's numpy
         "vtk>=9.2",
         "zstandard>=0.20",
     ],
     extras_require={
+        # torch needs setuptools 77 or later, which needs a newer packaging than Ubuntu has. colcon refuses 80.
+        "colcon": ["packaging>=24.2", "setuptools<80"],
         "test": ["hypothesis", "pytest>=7", "pytest-xdist", "wheel", "triton; sys_platform == 'linux'"],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
     },

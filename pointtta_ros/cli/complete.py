@@ -15,7 +15,7 @@ from pointtta_ros.evaluation.recordings.outputs import Job
 from pointtta_ros.evaluation.recordings.settings import CompletionReplaySettings
 from pointtta_ros.evaluation.recordings.sources import Arrival
 from pointtta_ros.evaluation.results.views import View, completion_view
-from pointtta_ros.io.clouds import CLOUD_SUFFIXES, write_cloud
+from pointtta_ros.io.clouds import WRITABLE_CLOUD_SUFFIXES, write_cloud
 from pointtta_ros.io.meshes import write_mesh
 from pointtta_ros.settings import add_flags, from_flags
 
@@ -27,12 +27,12 @@ SOLID_SUFFIXES = (".stl", ".obj")
 
 class CompletionJob(Job):
     name = "completion"
-    shape_suffixes = (*CLOUD_SUFFIXES, *SOLID_SUFFIXES)
+    shape_suffixes = (*WRITABLE_CLOUD_SUFFIXES, *SOLID_SUFFIXES)
 
-    def write_shape(self, path: Path, frame: "CompletionFrame", metres_per_unit: float) -> None:
+    def write_shape(self, path: Path, frame: "CompletionFrame", metres_per_unit: float, comment: str) -> None:
         if path.suffix.lower() not in SOLID_SUFFIXES:
             points, columns = frame.columns()
-            write_cloud(path, points / metres_per_unit, columns)
+            write_cloud(path, points / metres_per_unit, columns, comment)
             return
         vertices, faces = np.empty((0, 3)), np.empty((0, 3), int)
         for mesh in filter(None, (each.mesh for each in frame.objects)):

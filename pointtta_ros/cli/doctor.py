@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pointtta_ros import __version__
-from pointtta_ros.errors import InputError
+from pointtta_ros.errors import InputError, system_library_fix
 
 PIP = f"{sys.executable} -m pip install"
 # module: (package, what it is for)
@@ -23,7 +23,11 @@ LIBRARIES = {
     "transforms3d": ("transforms3d", "poses"),
     "yaml": ("pyyaml", "settings files"),
     "rich": ("rich", "the command line"),
-    "open3d": ("open3d", "mesh and PLY files"),
+    "open3d": ("open3d", "thinning meshes, and simulating scans"),
+    "trimesh": ("trimesh", "mesh files"),
+    "laspy": ("laspy", "LAS files"),
+    "lazrs": ("lazrs", "LAZ files"),
+    "pyproj": ("pyproj", "the units of LAS files"),
     "pypcd4": ("pypcd4", "PCD files"),
     "vtkmodules.vtkIOXML": ("vtk", "VTK files"),
     "nibabel": ("nibabel", "NIfTI masks"),
@@ -37,6 +41,7 @@ LIBRARIES = {
 }
 MESSAGE_PACKAGES = ("sensor_msgs", "vision_msgs", "visualization_msgs", "diagnostic_msgs", "tf2_msgs", "std_srvs")
 SOCKET_BUFFER_BYTES = 4_000_000
+CACHE_BYTES = 50_000_000
 
 
 class Finding(NamedTuple):
@@ -53,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     print(f"pointtta {__version__}, Python {platform.python_version()} at {sys.executable}")
     missing = False
-    for check in (_libraries, _torch, _weights, _ros):
+    for check in (_libraries, _torch, _cache, _weights, _ros):
         for finding in check():
             print(f"{finding.state:<8} {finding.subject:<11} {finding.text}")
             if finding.fix:
@@ -74,8 +79,7 @@ def _libraries() -> Iterator[Finding]:
     errors = {module: error for module in LIBRARIES if (error := _import_error(module))}
     for module, error in errors.items():
         package, use = LIBRARIES[module]
-        is_system = "cannot open shared object" in error
-        fix = "sudo apt install libgl1 libegl1 libgomp1 libusb-1.0-0" if is_system else f"{PIP} {package}"
+        fix = system_library_fix(error) or f"{PIP} {package}"
         yield Finding("MISSING", package, f"needed for {use}: {error}", fix)
     if not errors:
         versions = ", ".join(f"{name} {import_module(name).__version__}" for name in ("numpy", "numba", "open3d"))
@@ -88,6 +92,9 @@ def _torch() -> Iterator[Finding]:
         return
     import torch
 
+    from pointtta_ros.geometry.gpu import triton_problem
+    from pointtta_ros.learning.devices import describe, gpu_problem
+
     yield Finding("ok", "torch", f"{torch.__version__}, {torch.get_num_threads()} CPU threads")
     if not torch.cuda.is_available():
         if not shutil.which("nvidia-smi"):
@@ -99,18 +106,28 @@ def _torch() -> Iterator[Finding]:
             yield Finding("note", "GPU", "torch sees none", fix)
         return
     for index in range(torch.cuda.device_count()):
-        try:
-            torch.ones(8, device=f"cuda:{index}").sum().item()
-            free, total = torch.cuda.mem_get_info(index)
-            name = torch.cuda.get_device_name(index)
-            yield Finding("ok", "GPU", f"cuda:{index} {name}, {free / 1e9:.1f} of {total / 1e9:.1f} GB free")
-        except RuntimeError as failure:
-            text = f"cuda:{index} cannot run: {str(failure).splitlines()[0]}"
-            yield Finding("MISSING", "GPU", text, "free its memory, install a torch built for it, or set device=cpu")
-    if error := _import_error("triton"):
-        yield Finding("MISSING", "triton", f"needed on a GPU: {error}", f"{PIP} triton, or set device=cpu")
-    elif not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
-        yield Finding("MISSING", "compiler", "Triton needs a C compiler", "sudo apt install gcc python3-dev")
+        if problem := gpu_problem(device := torch.device("cuda", index)):
+            text = f"{device} cannot run, so device=auto passes over it: {problem}"
+            yield Finding("note", "GPU", text, "free its memory, or install a torch built for it")
+            continue
+        free, total = torch.cuda.mem_get_info(index)
+        yield Finding("ok", "GPU", f"{describe(device)}, {free / 1e9:.1f} of {total / 1e9:.1f} GB free")
+        if problem := triton_problem(device):
+            text = f"without it only the networks use the GPU, and more slowly: {problem}"
+            yield Finding("note", "Triton", text, f"{PIP} triton; sudo apt install gcc python3-dev")
+
+
+def _cache() -> Iterator[Finding]:
+    if _import_error("pointtta_ros.kernels"):
+        return
+    from pointtta_ros.kernels import COST, FIX, cache_folder
+
+    if not (folder := cache_folder()):
+        yield Finding("note", "cache", f"no folder for compiled kernels is writable, so {COST}", FIX)
+    elif shutil.disk_usage(folder).free < CACHE_BYTES:
+        yield Finding("note", "cache", f"{folder} is full: with no kernels kept there, {COST}", FIX)
+    else:
+        yield Finding("ok", "cache", "compiled kernels are kept")
 
 
 def _weights() -> Iterator[Finding]:

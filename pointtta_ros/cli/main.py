@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from pointtta_ros import __version__
 from pointtta_ros.allocator import keep_freed_memory
-from pointtta_ros.errors import InputError
+from pointtta_ros.errors import InputError, system_library_fix
 
 COMMANDS = {
     "demo": "run both jobs on generated data, and leave pictures and a bag",
@@ -54,8 +54,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(f"pointtta: {error}", file=sys.stderr)
         return BAD_INPUT
-    except ModuleNotFoundError as error:
-        print(f"pointtta: {sys.executable} has no module {error.name}; run pointtta doctor", file=sys.stderr)
+    except ImportError as error:
+        fix = system_library_fix(str(error)) or "run pointtta doctor"
+        print(f"pointtta: {error}, in {sys.executable}; {fix}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         print("pointtta: interrupted", file=sys.stderr)

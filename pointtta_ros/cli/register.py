@@ -11,7 +11,7 @@ from pointtta_ros.cli.replaying import add_input_and_output, run_job
 from pointtta_ros.evaluation.recordings.outputs import Job
 from pointtta_ros.evaluation.recordings.settings import RegistrationReplaySettings
 from pointtta_ros.evaluation.results.views import View, registration_view
-from pointtta_ros.io.clouds import CLOUD_SUFFIXES, write_cloud
+from pointtta_ros.io.clouds import WRITABLE_CLOUD_SUFFIXES, write_cloud
 from pointtta_ros.io.meshes import WRITABLE_MESH_SUFFIXES, write_mesh
 from pointtta_ros.io.units import METRES_PER, organ_units
 from pointtta_ros.settings import add_flags, from_flags
@@ -22,14 +22,14 @@ if TYPE_CHECKING:
 
 class RegistrationJob(Job):
     name = "registration"
-    shape_suffixes = tuple(dict.fromkeys([*WRITABLE_MESH_SUFFIXES, *CLOUD_SUFFIXES]))
+    shape_suffixes = tuple(dict.fromkeys([*WRITABLE_MESH_SUFFIXES, *WRITABLE_CLOUD_SUFFIXES]))
     csv_columns = ("x_m", "y_m", "z_m", "qw", "qx", "qy", "qz", "scale", "expected_error_m")
 
-    def write_shape(self, path: Path, frame: "RegistrationFrame", metres_per_unit: float) -> None:
+    def write_shape(self, path: Path, frame: "RegistrationFrame", metres_per_unit: float, comment: str) -> None:
         organ = frame.anatomy.organ
         vertices = frame.apply(organ.vertices) / metres_per_unit
         if path.suffix.lower() in WRITABLE_MESH_SUFFIXES:
-            write_mesh(path, vertices, organ.faces)
+            write_mesh(path, vertices, organ.faces, comment)
         else:
             write_cloud(path, vertices, {"expected_error": frame.uncertainty_m(organ.vertices) / metres_per_unit})
 

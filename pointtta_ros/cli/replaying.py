@@ -74,6 +74,7 @@ def run_job(
                 log.warning("refused%s: %s", f" {count} clouds, the first as" * (count > 1), examples[code])
             if any(advice):
                 log.warning("%s", advice[0])
+            stack.close()  # the last bytes may yet find the disk full
             for output in outputs if states["ok"] or states["refused"] else ():
                 more = f" and {output.written - 1} more" if output.is_numbered else ""
                 print(f"wrote {output.path}{more}" if output.written else f"nothing to write to {output.path}")

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pointtta_ros.errors import InputError
-from pointtta_ros.io.bag_reader import storage_files
+from pointtta_ros.io.bag_reader import journals_of, storage_files
+from pointtta_ros.io.files import SCRATCH_PREFIX
 
 
 def check_targets(targets: Iterable[Path], inputs: Iterable[Path], overwrite: bool) -> None:
@@ -27,8 +28,9 @@ def check_targets(targets: Iterable[Path], inputs: Iterable[Path], overwrite: bo
             raise InputError(f"{target} is, or holds, an input; choose another output")
         contents = list(target.iterdir()) if target.is_dir() else []
         is_bag = (target / "metadata.yaml").exists()
-        own = {"metadata.yaml", *(each.name for each in storage_files(target) if is_bag or each.stem == target.name)}
-        if others := [each for each in contents if each.name not in own]:
+        stored = [each for each in storage_files(target) if is_bag or each.stem == target.name]
+        own = {"metadata.yaml", *(each.name for file in stored for each in (file, *journals_of(file)))}
+        if others := [each for each in contents if each.name not in own and not each.name.startswith(SCRATCH_PREFIX)]:
             raise InputError(f"{target} holds {others[0].name}, so it is no bag to replace; choose another output")
         if not overwrite and (contents or not target.is_dir()):
             raise InputError(f"{target} exists; choose another output, or add --overwrite")

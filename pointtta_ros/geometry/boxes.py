@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from pointtta_ros.geometry.transforms import rigid, yaw_rotation
+from pointtta_ros.kernels import kernel
 
 _FIT_POINTS = 192
 _YAWS = 16
@@ -20,7 +20,7 @@ def yaw_of(T_frame_box: np.ndarray) -> float:
     return math.atan2(T_frame_box[1, 0], T_frame_box[0, 0])
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def box_around(points: np.ndarray, yaw_rad: float, strays: int) -> np.ndarray:
     """The box of this yaw that holds the points, but for `strays` of them beyond each face."""
     if not strays:
@@ -41,7 +41,7 @@ def box_around(points: np.ndarray, yaw_rad: float, strays: int) -> np.ndarray:
     return _box_of(-e[3], e[0], -e[4], e[1], -e[5], e[2], yaw_rad)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _tight_box(points: np.ndarray, yaw_rad: float) -> np.ndarray:
     c, s = math.cos(yaw_rad), math.sin(yaw_rad)
     u0 = v0 = z0 = 1e30
@@ -52,7 +52,7 @@ def _tight_box(points: np.ndarray, yaw_rad: float) -> np.ndarray:
     return _box_of(u0, u1, v0, v1, z0, z1, yaw_rad)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _box_of(u0: float, u1: float, v0: float, v1: float, z0: float, z1: float, yaw_rad: float) -> np.ndarray:
     c, s, u, v = math.cos(yaw_rad), math.sin(yaw_rad), (u0 + u1) / 2, (v0 + v1) / 2
     return np.array([c * u - s * v, s * u + c * v, (z0 + z1) / 2, u1 - u0, v1 - v0, z1 - z0, yaw_rad])
@@ -62,7 +62,7 @@ def fit_box(points: np.ndarray, whole: bool = False) -> np.ndarray:
     return fit_boxes(np.ascontiguousarray(points, np.float32), np.array([0, len(points)]), whole, 0.0)[0]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def inside_box(points: np.ndarray, T_box_points: np.ndarray, half_size: np.ndarray) -> np.ndarray:
     inside = np.empty(len(points), np.bool_)
     T = T_box_points
@@ -89,7 +89,7 @@ def box_ious(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
     return shared / (volumes + other_volumes - shared)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def fit_boxes(points: np.ndarray, start: np.ndarray, whole: bool, margin_m: float) -> np.ndarray:
     """For each group `points[start[g] : start[g + 1]]`, the box whose sides the points hug, its length first.
 
@@ -117,7 +117,7 @@ def fit_boxes(points: np.ndarray, start: np.ndarray, whole: bool, margin_m: floa
     return boxes
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _snuggest(xs: np.ndarray, ys: np.ndarray, around: float, step: float, whole: bool) -> float:
     """The best of the yaws around one. Each has a SIMD lane."""
     lanes = np.empty((7, _YAWS), np.float32)

@@ -7,7 +7,8 @@ Bits 0-20 are the outward normal (7 an axis) and bits 21-31 the distance at the 
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from pointtta_ros.kernels import kernel
 
 NORMAL_STEPS = 63.0
 DISTANCE_STEPS = 32.0  # a cell, so distances saturate at 32 cells
@@ -37,7 +38,7 @@ class DistanceField(NamedTuple):
         return _depth_crossed(self.planes, f32(self.cell), viewpoint.astype(f32), points, f32(short_by))
 
 
-@njit(inline="always", fastmath=True)
+@kernel(inline="always", fastmath=True)
 def unpacked(word: np.int32) -> tuple[f32, f32, f32, f32]:
     """A cell's normal and its centre's distance in cells."""
     per_step = f32(1 / NORMAL_STEPS)
@@ -49,12 +50,12 @@ def unpacked(word: np.int32) -> tuple[f32, f32, f32, f32]:
     )
 
 
-@njit(inline="always", fastmath=True)
+@kernel(inline="always", fastmath=True)
 def nearest_centre(position: f32, size: int) -> f32:
     return np.rint(min(max(position, f32(0)), f32(size - 1)))
 
 
-@njit(inline="always", fastmath=True)
+@kernel(inline="always", fastmath=True)
 def plane_at(planes: np.ndarray, cell: f32, x: f32, y: f32, z: f32) -> tuple[f32, f32, f32, f32]:
     """The outward normal and signed distance at a point. Past the grid, its edge's planes carry on."""
     x, y, z = x / cell, y / cell, z / cell
@@ -63,7 +64,7 @@ def plane_at(planes: np.ndarray, cell: f32, x: f32, y: f32, z: f32) -> tuple[f32
     return nx, ny, nz, cell * (distance + nx * (x - i) + ny * (y - j) + nz * (z - k))
 
 
-@njit(cache=True)
+@kernel()
 def _planes_at(planes: np.ndarray, cell: f32, points: np.ndarray) -> np.ndarray:
     found = np.empty((len(points), 4), f32)
     for n in range(len(points)):
@@ -73,7 +74,7 @@ def _planes_at(planes: np.ndarray, cell: f32, points: np.ndarray) -> np.ndarray:
     return found
 
 
-@njit(fastmath=True, cache=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _depth_crossed(planes: np.ndarray, cell: f32, eye: np.ndarray, points: np.ndarray, short_by: f32) -> np.ndarray:
     depths, lengths = np.zeros(len(points), f32), np.empty(len(points), f32)
     for n in range(len(points)):

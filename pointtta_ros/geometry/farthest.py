@@ -1,19 +1,22 @@
 """Farthest-point sampling."""
 
-import numba
 import numpy as np
 import torch
+from numba import prange
 from torch import Tensor
+
+from pointtta_ros.geometry.gpu import has_triton
+from pointtta_ros.kernels import kernel
 
 
 def farthest_points(points: Tensor, count: int) -> Tensor:
     """B x count indices into B x N x 3 points, starting at each row's first. Any leading slice is such a sample too."""
     axes = points.detach().float().mT.contiguous()
-    if axes.is_cuda:
+    if has_triton(axes.device):
         from pointtta_ros.geometry.farthest_cuda import farthest_cuda
 
         return farthest_cuda(axes, count)
-    return torch.from_numpy(_farthest(axes.numpy(), count))
+    return torch.from_numpy(_farthest(axes.cpu().numpy(), count)).to(axes.device)
 
 
 def spread_rows(points: np.ndarray, count: int) -> np.ndarray:
@@ -21,15 +24,15 @@ def spread_rows(points: np.ndarray, count: int) -> np.ndarray:
     return _farthest_of(np.array(points.T, np.float32, order="C"), min(count, len(points)))
 
 
-@numba.njit(parallel=True, cache=True, nogil=True)
+@kernel(parallel=True)
 def _farthest(axes: np.ndarray, count: int) -> np.ndarray:
     picked = np.zeros((len(axes), count), np.int64)
-    for row in numba.prange(len(axes)):
+    for row in prange(len(axes)):
         picked[row] = _farthest_of(axes[row], count)
     return picked
 
 
-@numba.njit(fastmath=True, cache=True, nogil=True)
+@kernel(fastmath=True)
 def _farthest_of(axes: np.ndarray, count: int) -> np.ndarray:
     x, y, z = axes[0], axes[1], axes[2]
     picked, gaps = np.zeros(count, np.int64), np.full(len(x), 1e30, np.float32)

@@ -6,9 +6,10 @@ A hinge is 13 numbers: the turn as a rotation vector, the pivot, the slope, the 
 """
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 
 from pointtta_ros.geometry.distance_field import f32, plane_at
+from pointtta_ros.kernels import kernel
 
 HINGE_COLUMNS = 10  # all but the middle are fitted
 LEAST_VOLUME_RATIO = 0.25  # how far any part of the body may be squeezed
@@ -17,32 +18,32 @@ _SOFT_REACH, _WIDTH, _GRAZING = f32(8), f32(4), f32(15)  # lengths in the points
 Vector = tuple[f32, f32, f32]
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _dot(a: Vector, b: Vector) -> f32:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _cross(a: Vector, b: Vector) -> Vector:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _plus(a: Vector, factor: f32, b: Vector) -> Vector:
     return a[0] + factor * b[0], a[1] + factor * b[1], a[2] + factor * b[2]
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _three(values: np.ndarray, first: int) -> Vector:
     return f32(values[first]), f32(values[first + 1]), f32(values[first + 2])
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _plane(planes: np.ndarray, cell: f32, point: Vector) -> tuple[f32, f32, f32, f32]:
     return plane_at(planes, cell, point[0], point[1], point[2])
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _turned(turn: Vector, share: f32, arm: Vector) -> Vector:
     """Rodrigues' formula, with series that hold to 100 degrees."""
     squared, across = share * share * _dot(turn, turn), _cross(turn, arm)
@@ -51,7 +52,7 @@ def _turned(turn: Vector, share: f32, arm: Vector) -> Vector:
     return _plus(_plus(arm, sine, across), share * share * f32(0.5) * rest, _cross(turn, across))
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _step(hinge: np.ndarray, point: Vector) -> tuple[f32, f32]:
     """A point's share of the turn, and how fast that grows with its level."""
     level = _dot(_three(hinge, 6), _plus(point, f32(-1), _three(hinge, 10))) + f32(hinge[9])
@@ -59,13 +60,13 @@ def _step(hinge: np.ndarray, point: Vector) -> tuple[f32, f32]:
     return f32(0.5) + f32(0.25) * level * (f32(3) - level * level), f32(0.75) * (f32(1) - level * level)
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _about(hinge: np.ndarray, share: f32, point: Vector) -> Vector:
     pivot = _three(hinge, 3)
     return _plus(pivot, f32(1), _turned(_three(hinge, 0), share, _plus(point, f32(-1), pivot)))
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def unhinged(hinge: np.ndarray, planes: np.ndarray, cell: f32, point: Vector) -> Vector:
     """Where a point was before the turn. Where the two parts overlap, the place that is nearer to the surface."""
     back = _about(hinge, f32(-1), point)
@@ -82,7 +83,7 @@ def unhinged(hinge: np.ndarray, planes: np.ndarray, cell: f32, point: Vector) ->
     return _about(hinge, -(below + (above - below) * low / (low - high + f32(1e-9))), point)
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def hinge_row(hinge: np.ndarray, point: Vector, normal: Vector, row: np.ndarray) -> tuple[Vector, f32]:
     """For a surface point at rest: its normal after the turn, and how much distances along that grow.
 
@@ -103,7 +104,7 @@ def hinge_row(hinge: np.ndarray, point: Vector, normal: Vector, row: np.ndarray)
     return after, growth
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def hinged(hinge: np.ndarray, points: np.ndarray) -> np.ndarray:
     placed = np.empty_like(points)
     for n in range(len(points)):
@@ -112,7 +113,7 @@ def hinged(hinge: np.ndarray, points: np.ndarray) -> np.ndarray:
     return placed
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def all_unhinged(hinge: np.ndarray, planes: np.ndarray, cell: f32, points: np.ndarray) -> np.ndarray:
     rest = np.empty_like(points)
     for n in range(len(points)):
@@ -120,7 +121,7 @@ def all_unhinged(hinge: np.ndarray, planes: np.ndarray, cell: f32, points: np.nd
     return rest
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def hinge_motions(hinge: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Three directions at each point after the turn, which were the axes, and its speed along them by each number."""
     axes, rows = np.empty((len(points), 3, 3), f32), np.empty((len(points), 3, HINGE_COLUMNS), f32)
@@ -132,7 +133,7 @@ def hinge_motions(hinge: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np
     return axes, rows
 
 
-@njit(parallel=True, cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(parallel=True, fastmath=True, error_model="numpy")
 def turn_gains(
     planes: np.ndarray, cell: f32, points: np.ndarray, eye: np.ndarray, cuts: np.ndarray, turns: np.ndarray
 ) -> np.ndarray:
@@ -171,7 +172,7 @@ def turn_gains(
     return gains
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _held(planes: np.ndarray, cell: f32, point: Vector, eye: Vector, sighted: bool) -> f32:
     a, b, c, distance = _plane(planes, cell, point)
     faces_away = sighted and _dot((a, b, c), _plus(eye, f32(-1), point)) < -_GRAZING

@@ -1,12 +1,12 @@
 """Which points lie on a surface, when what does not comes in lumps and mostly stands proud of it."""
 
 import numpy as np
-from numba import njit
 
 from pointtta_ros.geometry.distance_field import f32
+from pointtta_ros.kernels import kernel
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def weigh_inliers(
     distances: np.ndarray,
     cosines: np.ndarray,
@@ -43,7 +43,7 @@ def weigh_inliers(
     return trust, weights, likelihoods, np.sqrt(squares / total)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def roughness(distances: np.ndarray, weights: np.ndarray, patches: np.ndarray, crowds: np.ndarray) -> float:
     """The part of the distances' variance that the points of a patch share."""
     totals, sums, squares = np.zeros(len(crowds)), np.zeros(len(crowds)), 0.0

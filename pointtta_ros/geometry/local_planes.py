@@ -1,7 +1,8 @@
 """The planes of the patches around some points."""
 
 import numpy as np
-from numba import njit
+
+from pointtta_ros.kernels import kernel
 
 
 def patch_planes(
@@ -22,7 +23,7 @@ def patch_planes(
     return counts, centres + means, variances, axes
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _moments(
     centres: np.ndarray, points: np.ndarray, centre_sides: np.ndarray, sides: np.ndarray, radius: np.float32
 ) -> np.ndarray:

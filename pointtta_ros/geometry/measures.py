@@ -3,10 +3,11 @@
 import math
 
 import numpy as np
-from numba import njit
+
+from pointtta_ros.kernels import kernel
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def quantile(values: np.ndarray, share: float) -> float:
     """The value with that share of the others under it, by Hoare's selection. Numba's own takes seconds to compile."""
     values, rank = values.copy(), min(int(share * len(values)), len(values) - 1)
@@ -25,14 +26,14 @@ def quantile(values: np.ndarray, share: float) -> float:
     return values[rank]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def quantiles(points: np.ndarray, share: float) -> tuple[float, float, float]:
     """`quantile` along each axis."""
     x, y, z = points[:, 0].astype(np.float64), points[:, 1].astype(np.float64), points[:, 2].astype(np.float64)
     return quantile(x, share), quantile(y, share), quantile(z, share)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def mean_of(points: np.ndarray) -> tuple[float, float, float]:
     x = y = z = 0.0
     for i in range(len(points)):
@@ -40,7 +41,7 @@ def mean_of(points: np.ndarray) -> tuple[float, float, float]:
     return x / len(points), y / len(points), z / len(points)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def ray_spread(points: np.ndarray) -> tuple[float, float]:
     """Of the directions to the points: the length of their mean, and the share within 66 degrees of z."""
     x = y = z = ahead = 0.0
@@ -52,7 +53,7 @@ def ray_spread(points: np.ndarray) -> tuple[float, float]:
     return math.sqrt(x * x + y * y + z * z) / count, ahead / count
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def distances_from(points: np.ndarray, place: tuple[float, float, float]) -> np.ndarray:
     found, (x, y, z) = np.empty(len(points)), place
     for i in range(len(points)):
@@ -60,7 +61,7 @@ def distances_from(points: np.ndarray, place: tuple[float, float, float]) -> np.
     return found
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def mean_moves(changes: np.ndarray, points: np.ndarray) -> np.ndarray:
     """For each difference of two 4 x 4 poses, the mean distance between where they put the points."""
     means = np.zeros(len(changes))

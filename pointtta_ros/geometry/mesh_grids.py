@@ -1,9 +1,9 @@
 """A mesh laid on a grid: which cells are inside it, and the distance field of its surface."""
 
 import numpy as np
-from numba import njit
 
 from pointtta_ros.geometry.distance_field import DISTANCE_STEPS, NORMAL_STEPS, DistanceField
+from pointtta_ros.kernels import kernel
 
 _BAND = 1.6  # cells within this distance of the surface are compared with every triangle in reach
 
@@ -35,13 +35,13 @@ def _inside(triangles: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return votes > 3
 
 
-@njit(inline="always")
+@kernel(inline="always")
 def _corner(triangles: np.ndarray, face: int, corner: int) -> tuple[float, float, float]:
     row = np.uint32(face)
     return triangles[row, corner, 0], triangles[row, corner, 1], triangles[row, corner, 2]
 
 
-@njit(fastmath=True, cache=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _from_triangle(triangles: np.ndarray, face: int, x: float, y: float, z: float) -> tuple[float, float, float]:
     """The vector from a triangle's nearest point to (x, y, z)."""
     A, B, C = _corner(triangles, face, 0), _corner(triangles, face, 1), _corner(triangles, face, 2)
@@ -64,13 +64,13 @@ def _from_triangle(triangles: np.ndarray, face: int, x: float, y: float, z: floa
     return best
 
 
-@njit(inline="always")
+@kernel(inline="always")
 def _span(corners: np.ndarray, axis: int, reach: float) -> tuple[int, int]:
     a, b, c = corners[0, axis], corners[1, axis], corners[2, axis]
     return int(np.ceil(min(a, b, c) - reach)), int(max(a, b, c) + reach) + 1
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _nearest_in_band(triangles: np.ndarray, nearest: np.ndarray, squared: np.ndarray) -> None:
     for face in range(len(triangles)):
         corners = triangles[face]
@@ -82,7 +82,7 @@ def _nearest_in_band(triangles: np.ndarray, nearest: np.ndarray, squared: np.nda
                         nearest[i, j, k], squared[i, j, k] = face, x * x + y * y + z * z
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _hand_on(triangles: np.ndarray, nearest: np.ndarray, squared: np.ndarray, di: int, dj: int, dk: int) -> None:
     """One sweep across the grid, in which each cell outside the band tries the triangles of the cells before it."""
     nx, ny, nz = nearest.shape
@@ -99,7 +99,7 @@ def _hand_on(triangles: np.ndarray, nearest: np.ndarray, squared: np.ndarray, di
                     nearest[i, j, k], squared[i, j, k] = face, x * x + y * y + z * z
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _count_crossings(triangles: np.ndarray, crossings: np.ndarray) -> None:
     """Adds one to the first cell past each place where a line along z meets a triangle."""
     for corners in triangles:
@@ -117,7 +117,7 @@ def _count_crossings(triangles: np.ndarray, crossings: np.ndarray) -> None:
                     crossings[i, j, int(corners[0, 2] + u * uz + v * vz) + 1] += 1
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _packed_planes(triangles: np.ndarray, nearest: np.ndarray, inside: np.ndarray) -> np.ndarray:
     planes = np.empty(nearest.shape, np.int32)
     for i, j, k in np.ndindex(nearest.shape):

@@ -3,13 +3,14 @@
 import math
 
 import numpy as np
-from numba import njit
+
+from pointtta_ros.kernels import kernel
 
 MAX_POINTS = 2048
 ROW_MASK = np.int32(MAX_POINTS - 1)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def by_axis(points: np.ndarray) -> np.ndarray:
     """The leading MAX_POINTS points as 3 x N, for `nearest_rows`."""
     xyz = np.empty((3, min(len(points), MAX_POINTS)), np.float32)
@@ -18,7 +19,7 @@ def by_axis(points: np.ndarray) -> np.ndarray:
     return xyz
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def nearest_rows(queries: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each query's nearest point and its distance. At these sizes SIMD over all pairs beats a tree or a grid."""
     found, distances = np.empty(len(queries), np.int32), np.empty(len(queries), np.float32)
@@ -35,7 +36,7 @@ def nearest_rows(queries: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, np.n
     return found, distances
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def move_into(result: np.ndarray, T_target_source: np.ndarray, rows: np.ndarray, w: float) -> np.ndarray:
     """Fills `result` with transformed points (`w` = 1) or directions (`w` = 0), without numpy's temporaries."""
     T = T_target_source
@@ -49,12 +50,12 @@ def move_into(result: np.ndarray, T_target_source: np.ndarray, rows: np.ndarray,
     return result
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def moved(T_target_source: np.ndarray, points: np.ndarray) -> np.ndarray:
     return move_into(np.empty((len(points), 3), np.float32), T_target_source, points, 1.0)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def borrowed_normals(
     points: np.ndarray, eye: np.ndarray, surface: np.ndarray, normals: np.ndarray, radius_m: float
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -1,10 +1,13 @@
 """Nearest neighbours and Chamfer distances between batches of clouds (B x N x 3, float32, about unit size)."""
 
-import numba
 import numpy as np
 import torch
+from numba import prange
 from scipy.spatial import cKDTree
 from torch import Tensor
+
+from pointtta_ros.geometry.gpu import has_triton
+from pointtta_ros.kernels import kernel
 
 LANES = 128
 TREE_PAYS_FROM_PAIRS = 1 << 25
@@ -18,10 +21,14 @@ def take(values: Tensor, index: Tensor) -> Tensor:
 def nearest(queries: Tensor, points: Tensor) -> Tensor:
     """For each query, the index of the nearest point of the same batch row."""
     queries, points = queries.detach().float().contiguous(), points.detach().float().contiguous()
-    if queries.is_cuda:
+    if has_triton(queries.device):
         from pointtta_ros.geometry.neighbours_cuda import nearest_cuda
 
         return nearest_cuda(queries, points)
+    return _nearest_on_host(queries.cpu(), points.cpu()).to(queries.device)
+
+
+def _nearest_on_host(queries: Tensor, points: Tensor) -> Tensor:
     if queries.shape[1] * points.shape[1] < TREE_PAYS_FROM_PAIRS:
         return torch.from_numpy(_compare_all(queries.numpy(), points.numpy()))
     rows = zip(queries.nan_to_num().numpy(), points.nan_to_num().numpy(), strict=True)
@@ -51,12 +58,12 @@ def chamfer_l2(a: Tensor, b: Tensor) -> Tensor:
     return offsets(a, b).square().sum(2).mean(1) + offsets(b, a).square().sum(2).mean(1)
 
 
-@numba.njit(parallel=True, fastmath=True, cache=True, nogil=True)
+@kernel(parallel=True, fastmath=True)
 def _compare_all(queries: np.ndarray, points: np.ndarray) -> np.ndarray:
     rows, count = queries.shape[:2]
     groups = (count + LANES - 1) // LANES
     found = np.empty((rows, count), np.int64)
-    for job in numba.prange(rows * groups):
+    for job in prange(rows * groups):
         row, first = job // groups, job % groups * LANES
         used = min(LANES, count - first)
         x, y, z = np.zeros(LANES, np.float32), np.zeros(LANES, np.float32), np.zeros(LANES, np.float32)

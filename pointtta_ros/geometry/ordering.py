@@ -1,13 +1,14 @@
 """Sorting, grouping and shuffling the rows of a cloud in linear time."""
 
 import numpy as np
-from numba import njit
+
+from pointtta_ros.kernels import kernel
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _RANKS = 2.0**33  # three digits of a radix sort; two of a few thousand values hardly ever share one
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def ascending(keys: np.ndarray) -> np.ndarray:
     """A stable argsort of int64 keys that are not negative: a radix sort that skips the bits which no key has."""
     order, spare = np.arange(len(keys)).astype(np.uint32), np.empty(len(keys), np.uint32)
@@ -32,7 +33,7 @@ def ascending(keys: np.ndarray) -> np.ndarray:
     return order
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def order_along(points: np.ndarray, x: float, y: float, z: float) -> np.ndarray:
     """The rows, by how far they lie along a direction."""
     along, keys = np.empty(len(points)), np.empty(len(points), np.int64)
@@ -45,7 +46,7 @@ def order_along(points: np.ndarray, x: float, y: float, z: float) -> np.ndarray:
     return ascending(keys)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def grouped(labels: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
     """Group `g` is `rows[start[g] : start[g + 1]]`, in ascending order. Negative labels belong to none."""
     start = np.zeros(groups + 2, np.int64)
@@ -62,7 +63,7 @@ def grouped(labels: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
     return rows, start[:-1]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def shuffled_rows(points: np.ndarray, count: int) -> np.ndarray:
     """Up to `count` rows of distinct float32 points, in a random order that follows from their values alone."""
     bits, hashes = points.view(np.uint32).reshape(-1), np.empty(len(points), np.int64)
@@ -89,7 +90,7 @@ def shuffled_rows(points: np.ndarray, count: int) -> np.ndarray:
         share = min(4 * share, 1.0)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def scattered(count: int) -> np.ndarray:
     """Numbers in 0..1, of which every run is evenly spread."""
     turns = np.empty(count)
@@ -98,7 +99,7 @@ def scattered(count: int) -> np.ndarray:
     return turns
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def scattered_order(count: int) -> np.ndarray:
     """The numbers under `count`, in an order of which any leading part is evenly spread."""
     return ascending((scattered(count) * 2**22).astype(np.int64))

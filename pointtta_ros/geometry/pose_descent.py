@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import carray, njit, prange, types
+from numba import carray, prange, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import Tensor
 
 from pointtta_ros.geometry.distance_field import f32, nearest_centre, unpacked
+from pointtta_ros.kernels import kernel
 
 # Levenberg damping, in the units of the field's cells.
 TURN_DAMPING, SHIFT_DAMPING, RELATIVE_DAMPING = 20.0, 0.05, 1.002
@@ -51,7 +52,7 @@ def _typed_stack_rows(typing_context: Any, rows: Any, kind: Any) -> Any:
 _stack_rows: Any = intrinsic(_typed_stack_rows)  # called without the typing context
 
 
-@njit(parallel=True, nogil=True, cache=True)
+@kernel(parallel=True)
 def _descend(
     poses: np.ndarray,
     points: np.ndarray,
@@ -64,7 +65,7 @@ def _descend(
         _descend_block(poses, points, planes, widths, sensor, scores, np.int64(block) * _LANES)
 
 
-@njit(fastmath=True, error_model="numpy", cache=True)
+@kernel(fastmath=True, error_model="numpy")
 def _descend_block(
     poses: np.ndarray,
     points: np.ndarray,
@@ -132,7 +133,7 @@ def _descend_block(
             poses[first + lane, i // 4, i % 4] = T[i // 4, i % 4, lane]
 
 
-@njit(inline="always", fastmath=True)
+@kernel(inline="always", fastmath=True)
 def _solve(A: np.ndarray, J: np.ndarray, scale_damping: f32) -> None:
     """Gaussian elimination in every lane. The steps land in J[:7, 0]."""
     for i in range(7):
@@ -158,7 +159,7 @@ def _solve(A: np.ndarray, J: np.ndarray, scale_damping: f32) -> None:
             J[i, 0, h] = J[0, 1, h] / A[i, i, h]
 
 
-@njit(inline="always", fastmath=True)
+@kernel(inline="always", fastmath=True)
 def _apply_steps(T: np.ndarray, J: np.ndarray) -> None:
     for j in range(3):
         for h in range(_LANES):
@@ -168,7 +169,7 @@ def _apply_steps(T: np.ndarray, J: np.ndarray) -> None:
             T[j, 3, h] += J[3 + j, 0, h]
 
 
-@njit(inline="always", fastmath=True)
+@kernel(inline="always", fastmath=True)
 def cayley_turned(x: f32, y: f32, z: f32, a: f32, b: f32, c: f32, grow: f32) -> tuple[f32, f32, f32]:
     """(x, y, z) turned by about twice (a, b, c), and scaled. The Cayley map is a rotation without trigonometry."""
     k = f32(2) / (f32(1) + a * a + b * b + c * c)

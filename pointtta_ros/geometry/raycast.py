@@ -1,9 +1,12 @@
 """Casting batches of rays from the origin at triangles."""
 
-import numba
 import numpy as np
 import torch
+from numba import prange
 from torch import Tensor
+
+from pointtta_ros.geometry.gpu import has_triton
+from pointtta_ros.kernels import kernel
 
 MISS = 1e9
 LANES = 128
@@ -20,19 +23,19 @@ def edge_planes(corners: Tensor) -> Tensor:
 def cast(rays: Tensor, corners: Tensor) -> Tensor:
     """How far each unit ray (B x N x 3) goes before it meets a triangle (B x M x 3 x 3), or `MISS`."""
     planes = edge_planes(corners)
-    if rays.is_cuda:
+    if has_triton(rays.device):
         from pointtta_ros.geometry.raycast_cuda import cast_cuda
 
         return cast_cuda(rays, planes)
-    return torch.from_numpy(_cast(rays.mT.contiguous().numpy(), planes.numpy()))
+    return torch.from_numpy(_cast(rays.mT.contiguous().cpu().numpy(), planes.cpu().numpy())).to(rays.device)
 
 
-@numba.njit(parallel=True, fastmath=True, cache=True, nogil=True, error_model="numpy")
+@kernel(parallel=True, fastmath=True, error_model="numpy")
 def _cast(rays: np.ndarray, planes: np.ndarray) -> np.ndarray:
     rows, _, count = rays.shape
     groups = (count + LANES - 1) // LANES
     depth = np.empty((rows, count), np.float32)
-    for job in numba.prange(rows * groups):
+    for job in prange(rows * groups):
         row, first = job // groups, job % groups * LANES
         last = min(first + LANES, count)
         x, y, z = rays[row, 0, first:last].copy(), rays[row, 1, first:last].copy(), rays[row, 2, first:last].copy()

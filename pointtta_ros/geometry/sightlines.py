@@ -3,13 +3,14 @@
 import math
 
 import numpy as np
-from numba import njit
+
+from pointtta_ros.kernels import kernel
 
 _NO_RETURN = np.float32(1e30)
 _SIDE = 448  # of the octahedral map of all directions; a pixel is about half a degree
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", inline="always")
+@kernel(fastmath=True, error_model="numpy", inline="always")
 def _pixel(x: float, y: float, z: float) -> tuple[int, int]:
     # Folded about x, so that a level sensor's horizon is not the map's seam.
     total = abs(x) + abs(y) + abs(z) + 1e-20
@@ -19,7 +20,7 @@ def _pixel(x: float, y: float, z: float) -> tuple[int, int]:
     return int((u + 1) * (_SIDE / 2 - 1.01)) + 1, int((v + 1) * (_SIDE / 2 - 1.01)) + 1
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def depth_map(points: np.ndarray) -> np.ndarray:
     """The squared range of the nearest return in each direction."""
     pixels, ranges = np.empty(len(points), np.uint32), np.empty(len(points), np.float32)
@@ -33,7 +34,7 @@ def depth_map(points: np.ndarray) -> np.ndarray:
     return squared.reshape(_SIDE, _SIDE)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def visibility(points: np.ndarray, T_sensor_points: np.ndarray, depths: np.ndarray, margin_m: float) -> np.ndarray:
     """3 x N: which points lie well before every return around their direction, well behind every one, or at one."""
     flags, T = np.zeros((3, len(points)), np.bool_), T_sensor_points
@@ -56,7 +57,7 @@ def visibility(points: np.ndarray, T_sensor_points: np.ndarray, depths: np.ndarr
     return flags
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def clearances(queries: np.ndarray, returns: np.ndarray, radius: float) -> np.ndarray:
     """How far beyond each query the first return lies, of those whose rays pass within `radius`; 0 without two such."""
     rays, found = np.empty((4, len(returns)), np.float32), np.zeros(len(queries), np.float32)

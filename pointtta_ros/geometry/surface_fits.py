@@ -3,14 +3,14 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from pointtta_ros.geometry.measures import mean_of, quantile
+from pointtta_ros.kernels import kernel
 
 SHEET_DEGREE = 5
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def quadric_misfit(points: np.ndarray) -> float:
     """The RMS distance from the best quadric, by Taubin's fit: the least ratio of squared values to squared slopes."""
     terms, slopes = np.empty((len(points), 9)), np.zeros((len(points), 3, 9))
@@ -31,7 +31,7 @@ def quadric_misfit(points: np.ndarray) -> float:
     return math.sqrt(max(np.linalg.eigh(whitened)[0][0], 0.0))
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def sheet_misfit(points: np.ndarray) -> float:
     """The median distance from the best polynomial height field over the points' own plane."""
     centred, middle = np.empty((len(points), 3)), mean_of(points)
@@ -54,7 +54,7 @@ def sheet_misfit(points: np.ndarray) -> float:
     return quantile(np.abs(_forward(factor, terms.T.copy())[count]), 0.5) * factor[count, count]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _damped_gram(rows: np.ndarray) -> np.ndarray:
     gram = rows.T @ rows
     for i in range(len(gram)):
@@ -62,7 +62,7 @@ def _damped_gram(rows: np.ndarray) -> np.ndarray:
     return gram
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _forward(factor: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Divides `values` in place by a lower triangular matrix, from the left."""
     for i in range(len(factor)):

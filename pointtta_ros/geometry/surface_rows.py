@@ -1,17 +1,17 @@
 """Distances from points to a deformed surface, and their derivatives: the rows of an elastic fit."""
 
 import numpy as np
-from numba import njit
 
 from pointtta_ros.geometry.distance_field import f32, plane_at
 from pointtta_ros.geometry.hinges import HINGE_COLUMNS, hinge_row, unhinged
 from pointtta_ros.geometry.pose_descent import cayley_turned
+from pointtta_ros.kernels import kernel
 
 POSE_COLUMNS = 7  # turn, shift, log scale
 BIAS_DEGREES = (0, 1, 1, 2, 2, 2, 3, 3, 3, 3)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def surface_rows(
     planes: np.ndarray,
     cell: f32,
@@ -86,7 +86,7 @@ def surface_rows(
     return distances, cosines
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def move_pose(T: np.ndarray, step: np.ndarray) -> None:
     """Takes a step in the pose's columns, in place."""
     a, b, c = step[0] / 2, step[1] / 2, step[2] / 2
@@ -96,7 +96,7 @@ def move_pose(T: np.ndarray, step: np.ndarray) -> None:
         T[j, 3] += step[3 + j]
 
 
-@njit(inline="always", fastmath=True)
+@kernel(inline="always", fastmath=True)
 def _polynomials(lens: np.ndarray, x: f32, y: f32, z: f32) -> tuple:
     length, edge = np.sqrt(x * x + y * y + z * z + f32(1e-9)), f32(2.5)
     u = min(max((lens[1, 0] * x + lens[1, 1] * y + lens[1, 2] * z) / length, -edge), edge)
@@ -105,7 +105,7 @@ def _polynomials(lens: np.ndarray, x: f32, y: f32, z: f32) -> tuple:
     return f32(1), u, v, uu, u * v, vv, u * uu - u, v * uu, u * vv, v * vv - v
 
 
-@njit(inline="always", fastmath=True)
+@kernel(inline="always", fastmath=True)
 def _turned(T: np.ndarray, x: f32, y: f32, z: f32) -> tuple[f32, f32, f32]:
     return (
         T[0, 0] * x + T[0, 1] * y + T[0, 2] * z,
@@ -114,7 +114,7 @@ def _turned(T: np.ndarray, x: f32, y: f32, z: f32) -> tuple[f32, f32, f32]:
     )
 
 
-@njit(fastmath=True, cache=True)
+@kernel(fastmath=True)
 def _simplex(shape: tuple, x: f32, y: f32, z: f32) -> tuple[tuple, tuple]:
     """The four grid nodes around a point and their weights: half the reads of trilinear interpolation."""
     x, y = min(max(x, f32(0)), f32(shape[0] - 1.001)), min(max(y, f32(0)), f32(shape[1] - 1.001))
@@ -131,7 +131,7 @@ def _simplex(shape: tuple, x: f32, y: f32, z: f32) -> tuple[tuple, tuple]:
     return nodes, (f32(1) - a[0], a[0] - b[0], b[0] - c[0], c[0])
 
 
-@njit(inline="always", fastmath=True)
+@kernel(inline="always", fastmath=True)
 def _blend(
     flat: np.ndarray, at: tuple, share: tuple, axis: int, stride: int, weights: np.ndarray, basis: np.ndarray
 ) -> f32:

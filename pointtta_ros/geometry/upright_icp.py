@@ -3,14 +3,14 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from pointtta_ros.geometry.nearby import by_axis, move_into, nearest_rows
+from pointtta_ros.kernels import kernel
 
 _STEPS = 12
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def probe_normals(points: np.ndarray, count: int, radius_m: float) -> np.ndarray:
     """Normals at the leading `count` points. Each is as long as its surroundings are flat: 0 on a lone LiDAR ring."""
     xyz = by_axis(points)
@@ -41,7 +41,7 @@ def probe_normals(points: np.ndarray, count: int, radius_m: float) -> np.ndarray
     return normals
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def misfit(
     source: np.ndarray, normals: np.ndarray, T_target_source: np.ndarray, target: np.ndarray, radius_m: float
 ) -> float:
@@ -60,7 +60,7 @@ def misfit(
     return total / len(source)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def aligned(
     source: np.ndarray, normals: np.ndarray, T_target_source: np.ndarray, target: np.ndarray, radius_m: float
 ) -> np.ndarray:
@@ -112,7 +112,7 @@ def aligned(
     return T
 
 
-@njit(cache=True, nogil=True, fastmath=True, inline="always")
+@kernel(fastmath=True, inline="always")
 def _add(system: np.ndarray, row: tuple, weight: float) -> None:
     for a in range(4):
         for b in range(5):

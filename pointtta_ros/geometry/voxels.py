@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from pointtta_ros.geometry.ordering import GOLDEN, ascending
+from pointtta_ros.kernels import kernel
 
 KEY_BITS = 20  # per axis; a key is x, y, z from the highest bits down, so sorted keys run up each column
 KEY_MASK = (1 << KEY_BITS) - 1
@@ -31,7 +31,7 @@ def thinned(points: np.ndarray, size_m: float) -> np.ndarray:
     return merged_by_key(points, _keys(points, 1.0 / size_m), False)[1]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def usable_points(points: np.ndarray, origin: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
     """`scale * (p - origin)` in float32, and its rows, without the NaN, inf and zeros of missed returns."""
     moved, rows = np.empty((len(points), 3), np.float32), np.empty(len(points), np.int32)
@@ -44,7 +44,7 @@ def usable_points(points: np.ndarray, origin: np.ndarray, scale: float) -> tuple
     return moved[:count], rows[:count]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def merged_by_key(points: np.ndarray, keys: np.ndarray, sort: bool) -> tuple[np.ndarray, ...]:
     """The distinct keys, the mean and count of each one's points, and each point's row in those. Spoils `keys`."""
     of_point, keys, sums = _gather(points, keys)
@@ -60,7 +60,7 @@ def merged_by_key(points: np.ndarray, keys: np.ndarray, sort: bool) -> tuple[np.
     return ordered, centres, counts, of_point
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _from_corner(keys: np.ndarray) -> np.ndarray:
     """Keys in the same order, with few bits to sort by."""
     x = y = z = KEY_MASK
@@ -69,7 +69,7 @@ def _from_corner(keys: np.ndarray) -> np.ndarray:
     return keys - (x << 2 * KEY_BITS | y << KEY_BITS | z)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _keys(points: np.ndarray, per_metre: float) -> np.ndarray:
     flat, keys = points.reshape(-1), np.empty(len(points), np.int64)
     for i in range(len(points)):  # on its own, this loop compiles to SIMD
@@ -80,7 +80,7 @@ def _keys(points: np.ndarray, per_metre: float) -> np.ndarray:
     return keys
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _gather(points: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     flat, bits, runs = points.reshape(-1), 4, 1
     for i in range(1, len(keys)):

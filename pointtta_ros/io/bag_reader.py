@@ -10,6 +10,7 @@ import logging
 import os
 import re
 import shutil
+import sqlite3
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
@@ -25,6 +26,7 @@ from pointtta_ros.io.messages import typestore
 
 BAG_SUFFIXES = (".mcap", ".db3", ".bag")
 STORAGE_SUFFIXES = (*BAG_SUFFIXES, ".mcap.zstd", ".db3.zstd", ".bag.active")
+EMPTY_BYTES = {".mcap": 8, ".db3": 4096}  # the magic number, or a first page with no table
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 log = logging.getLogger(__name__)
@@ -54,6 +56,10 @@ def natural_order(path: Path) -> list[Any]:
     return [int(piece) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", path.name)]
 
 
+def journals_of(database: Path) -> list[Path]:
+    return [database.with_name(database.name + ending) for ending in ("-wal", "-shm", "-journal")]
+
+
 def storage_files(path: Path) -> list[Path]:
     """The files that hold the recording at `path`, in order; none if it is no bag."""
     folder = path.parent if path.name == "metadata.yaml" else path
@@ -77,7 +83,7 @@ class Bag(contextlib.AbstractContextManager):
         with contextlib.ExitStack() as stack:
             for file in self.files:
                 with _naming(file):
-                    self._parts.append(_open(file, stack))
+                    self._parts.append(_open(file, stack, may_be_empty=bool(self._parts) and file == self.files[-1]))
                 for name, topic in self._parts[-1].topics.items():
                     earlier = self.topics.get(name)
                     self.topics[name] = replace(earlier, count=earlier.count + topic.count) if earlier else topic
@@ -150,13 +156,18 @@ def _naming(file: Path) -> Iterator[None]:
         raise InputError(f"cannot read {file}: {cause(error)}") from error
 
 
-def _open(file: Path, stack: contextlib.ExitStack) -> Part:
-    if not file.stat().st_size:
-        raise InputError("it is empty")
+def _open(file: Path, stack: contextlib.ExitStack, may_be_empty: bool) -> Part:
+    if file.suffix.lower() == ".db3":
+        file = _with_journal(file, stack)
+    if file.stat().st_size <= EMPTY_BYTES.get(file.suffix.lower(), 0):
+        if not may_be_empty:
+            raise InputError("it is empty")
+        log.warning("%s is empty, as when the recorder is killed just after a split; passing over it", file)
+        return Part({}, lambda names: iter(()))
     if file.suffix.lower() == ".zstd":
         import zstandard
 
-        unpacked = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pointtta-"))) / file.stem
+        unpacked = _scratch(stack) / file.stem
         with zstandard.open(file) as source, unpacked.open("wb") as target:
             shutil.copyfileobj(source, target)
         file = unpacked
@@ -177,6 +188,23 @@ def _open(file: Path, stack: contextlib.ExitStack) -> Part:
             yield Record(connection.topic, time_ns, data)
 
     return Part(topics, records)
+
+
+def _scratch(stack: contextlib.ExitStack) -> Path:
+    return Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pointtta-")))
+
+
+def _with_journal(file: Path, stack: contextlib.ExitStack) -> Path:
+    """A killed recorder leaves messages in sqlite's journal, which rosbags ignores. They are merged in a copy."""
+    journals = [each for each in journals_of(file) if each.exists() and each.stat().st_size]
+    if not journals:
+        return file
+    folder = _scratch(stack)
+    for each in (file, *journals):
+        shutil.copyfile(each, folder / each.name)
+    with contextlib.closing(sqlite3.connect(folder / file.name)) as database:
+        database.execute("PRAGMA journal_mode=DELETE")
+    return folder / file.name
 
 
 def _mcap_part(file: Path) -> Part:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from pointtta_ros.io.bag_reader import BAG_SUFFIXES
-from pointtta_ros.io.files import suffix_of
+from pointtta_ros.io.files import SCRATCH_PREFIX, suffix_of
 from pointtta_ros.io.messages import Outgoing, RosbagsBuilder, typestore
 
 ROSBAG2_VERSION: Final = 8  # the last whose metadata Humble reads
@@ -28,7 +28,7 @@ class BagWriter(contextlib.AbstractContextManager):
         path.parent.mkdir(parents=True, exist_ok=True)
         folder = path
         if (suffix and not self._is_ros1) or path.is_dir():  # rosbags writes new folders only; files are moved out
-            scratch = tempfile.TemporaryDirectory(prefix=".pointtta-", dir=path.parent if suffix else path)
+            scratch = tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=path.parent if suffix else path)
             folder = Path(self._stack.enter_context(scratch)) / ("bag" if suffix else path.resolve().name)
         plugin = rosbag2.StoragePlugin.SQLITE3 if (suffix or storage) == ".db3" else rosbag2.StoragePlugin.MCAP
         self._writer: Any = (

@@ -1,7 +1,6 @@
-"""What all readers and writers share: limits, errors that name the file, and Open3D's habits."""
+"""What all readers and writers share: limits, and errors that name the file."""
 
 import contextlib
-import io
 import os
 import re
 import tempfile
@@ -18,6 +17,7 @@ LIMITS = {
     "bytes of text": 1_000_000_000,
 }
 HEAD_BYTES = 65536
+SCRATCH_PREFIX = ".pointtta-"  # of the folders in which outputs are written
 
 
 def check_limit(count: int, what: str) -> None:
@@ -73,21 +73,12 @@ def replacing(path: Path) -> Iterator[Path]:
     """A name to write to. It becomes `path` in one step, so a failure leaves the earlier file whole."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".pointtta-", dir=path.parent) as folder:
+        with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=path.parent) as folder:
             partial = Path(folder) / path.name.lower()
             yield partial
             partial.replace(path)
     except (OSError, InputError) as error:
         raise InputError(f"cannot write {path}: {cause(error)}") from error
-
-
-@contextlib.contextmanager
-def open3d_failures() -> Iterator[None]:
-    """Open3D only prints a failure, and returns what it had read so far."""
-    with contextlib.redirect_stdout(io.StringIO()) as printed:
-        yield
-    if failure := re.search(r"(?:Read|Write) \w+ failed: [^\x1b\n]*", printed.getvalue()):
-        raise ValueError(failure[0])
 
 
 @contextlib.contextmanager
@@ -107,33 +98,3 @@ def tidied(path: Path, is_text: bool, first_word: str = "", tidy: Callable[[str]
                 if line and started:
                     target.write(line + "\n")
         yield copy
-
-
-@contextlib.contextmanager
-def checked_ply(path: Path) -> Iterator[Path]:
-    """A PLY file as Open3D reads it right: it would fill in an absent axis, and pass over properties of some types."""
-    head = head_of(path)
-    header = head[: max(head.lower().find(b"end_header"), 0)]
-    if not header:
-        raise InputError("it has no PLY header")
-    for element, count in re.findall(rb"(?i)element\s+(vertex|face)\s+(\d+)", header):
-        check_limit(int(count), "points" if element.lower() == b"vertex" else "faces")
-    types = dict(each[::-1] for each in reversed(re.findall(rb"property\s+(\w+)\s+([xyz])\s", header.lower())))
-    is_text = bool(re.search(rb"(?i)format\s+ascii", header))
-    if len(types) < 3 or (len(set(types.values())) > 1 and not is_text):
-        raise InputError("its vertices need x, y and z, all of one type")
-    with contextlib.ExitStack() as stack:
-        plain = stack.enter_context(tidied(path, is_text, "ply", _ply_line))
-        if not is_text and (signed := re.sub(rb"(?<=property )u(?=int(32)? )", b"", header)) != header:
-            plain = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "copy.ply"  # PCL's labels are uint
-            plain.write_bytes(signed + path.read_bytes()[len(header) :])
-        stack.enter_context(open3d_failures())
-        yield plain
-
-
-def _ply_line(line: str) -> str:
-    """Text keeps all its digits, whatever type the header names."""
-    line = line.lower()
-    if line.startswith("property"):
-        return re.sub(r"^property\s+(?!list)\w+", "property double", line)
-    return re.sub(r"\binf\b", "nan", line) if "inf" in line else line

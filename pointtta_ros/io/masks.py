@@ -1,6 +1,8 @@
 """Surfaces of the labels in a NIfTI or NRRD segmentation."""
 
+import itertools
 import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,14 +25,21 @@ NRRD_SIGNS = {
 SMOOTHING_VOXELS = 0.7
 CELLS_ACROSS = 160  # finer masks are thinned to about this many cells along their longest side
 MARGIN = 3
+NO_MASK = f"it is an image, not a mask of at most {MAX_LABELS} whole-number labels; segment it first"
+ROUNDING = 1e-3  # by which a label stored as a float may miss its whole number
 
 
 @dataclass(frozen=True)
 class Mask:
-    voxels: np.ndarray
+    layers: list[np.ndarray]  # several, where segments overlap
+    places: dict[int, tuple[int, int]]  # of each label: its layer, and its value there
     T_lps_index: np.ndarray  # affine, in metres
     counts: dict[int, int]  # voxels of each label but the background
     names: dict[int, str]  # of labels, where the file has them
+
+    def __post_init__(self) -> None:
+        if not self.counts:
+            raise InputError("the mask is empty")
 
     def volume_ml(self, label: int) -> float:
         return self.counts[label] * abs(float(np.linalg.det(self.T_lps_index[:3, :3]))) * 1e6
@@ -51,7 +60,8 @@ class Mask:
     def surface(self, label: int) -> tuple[np.ndarray, np.ndarray]:
         from skimage.measure import marching_cubes
 
-        inside = self.voxels == label
+        layer, value = self.places[label]
+        inside = self.layers[layer] == value
         spans = [np.flatnonzero(inside.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
         inside = inside[tuple(slice(span[0], span[-1] + 1) for span in spans)]
         spacing_m = np.linalg.norm(self.T_lps_index[:3, :3], axis=0)
@@ -71,52 +81,89 @@ class Mask:
 
 
 def read_mask(path: Path) -> Mask:
-    voxels, T_lps_index, names = _read_nrrd(path) if path.suffix.lower() == ".nrrd" else _read_nifti(path)
+    return _read_nrrd(path) if path.suffix.lower() == ".nrrd" else _read_nifti(path)
+
+
+def _labels(stored: np.ndarray, slope: float = 1.0, offset: float = 0.0) -> tuple[np.ndarray, dict[int, int]]:
+    """The volume as whole numbers, and the voxels of each but 0."""
+    is_plain = stored.dtype.kind != "f" and (slope, offset) == (1, 0)
+    labels = stored if is_plain else np.empty(stored.shape, np.uint16, order="F")
+    # Scaled integers are as near to a label as their step allows.
+    tolerance = ROUNDING + (0 if stored.dtype.kind == "f" else min(abs(slope) / 2, 0.3))
     counts: dict[int, int] = {}
-    for plane in voxels.T:  # a slice at a time, so that a CT image is refused early
-        for value, count in zip(*np.unique(plane[plane != 0], return_counts=True), strict=True):
-            if not float(value).is_integer() or value < 0 or len(counts) > MAX_LABELS:
-                raise InputError("it is an image, not a mask of whole-number labels; segment it first")
+    for index, plane in enumerate(stored.T):  # a slice at a time, so that a CT image is refused early
+        values = plane if is_plain else plane * slope + offset
+        whole = values if is_plain else np.rint(values)
+        if not (is_plain or (np.abs(values - whole).max() <= tolerance and whole.max() < 1 << 16)):
+            raise InputError(NO_MASK)
+        for value, count in zip(*np.unique(whole[whole != 0], return_counts=True), strict=True):
             counts[int(value)] = counts.get(int(value), 0) + int(count)
-    if not counts:
-        raise InputError("the mask is empty")
-    return Mask(voxels, T_lps_index, dict(sorted(counts.items())), names)
+        if len(counts) > MAX_LABELS or min(counts, default=0) < 0:
+            raise InputError(NO_MASK)
+        if not is_plain:
+            labels.T[index] = whole
+    return labels, dict(sorted(counts.items()))
 
 
-def _check_header(shape: tuple[int, ...], is_oriented: bool) -> None:
-    check_limit(math.prod(shape), "voxels")
+def _check_header(shape: tuple[int, ...], layers: int, is_oriented: bool) -> None:
+    check_limit(math.prod(shape) * layers, "voxels")
     if len(shape) < 3 or math.prod(shape[3:]) != 1:
-        raise InputError(f"it has shape {shape}; a mask is one 3D volume, so export overlapping segments one by one")
+        raise InputError(f"it has shape {shape}; a mask is one 3D volume, or a .seg.nrrd of 3D Slicer")
     if not is_oriented:
         raise InputError("its header gives no orientation, so the organ could be mirrored; export it again with one")
 
 
-def _read_nifti(path: Path) -> tuple[np.ndarray, np.ndarray, dict[int, str]]:
+def _read_nifti(path: Path) -> Mask:
     import nibabel
 
     image: Any = nibabel.load(path)
-    _check_header(image.shape, bool(image.header["sform_code"] or image.header["qform_code"]))
-    scale = METRES_PER_NIFTI_UNIT[image.header.get_xyzt_units()[0]]
+    header, shape = image.header, image.shape[:3]
+    _check_header(image.shape, 1, bool(header["sform_code"] or header["qform_code"]))
+    scale = METRES_PER_NIFTI_UNIT[header.get_xyzt_units()[0]]
+    if header["sform_code"] and header["qform_code"]:  # programs differ in which of the two they go by
+        corners = np.array(list(itertools.product(*((0, side) for side in shape), [1])))
+        apart = np.linalg.norm(corners @ (header.get_sform() - header.get_qform()).T, axis=1).max()
+        if apart > max(header.get_zooms()[:3]) / 2:
+            raise InputError(
+                f"its qform and sform are up to {1000 * scale * apart:.3g} mm apart; keep the right one, with "
+                "`fslorient -copysform2qform` or `-copyqform2sform`, or with nibabel's set_qform or set_sform"
+            )
+    data = image.dataobj
+    voxels, counts = _labels(np.asanyarray(data.get_unscaled()).reshape(shape), float(data.slope), float(data.inter))
     T_lps_index = np.diag([*np.multiply(LPS_FROM_RAS, scale), 1]) @ image.affine
-    return np.asanyarray(image.dataobj).reshape(image.shape[:3]), T_lps_index, {}
+    return Mask([voxels], {label: (0, label) for label in counts}, T_lps_index, counts, {})
 
 
-def _read_nrrd(path: Path) -> tuple[np.ndarray, np.ndarray, dict[int, str]]:
-    """What 3D Slicer saves a segmentation as, with the segments' names."""
+def _read_nrrd(path: Path) -> Mask:
+    """What 3D Slicer saves a segmentation as, with the segments' names. Overlapping ones lie in layers."""
     import nrrd
 
-    header = nrrd.read_header(str(path))
-    signs = NRRD_SIGNS.get(header.get("space", "").lower())
-    _check_header(tuple(header["sizes"].tolist()), signs is not None)
+    with path.open("rb") as file:  # given bytes, pynrrd drops all that is not ASCII
+        header = nrrd.read_header(line.decode("utf-8", "replace") for line in file)
+    sizes, signs = tuple(header["sizes"].tolist()), NRRD_SIGNS.get(header.get("space", "").lower())
+    segments = sorted(int(key[7:-5]) for key in header if re.fullmatch(r"Segment\d+_Name", key))
+    is_layered = len(sizes) == 4 and bool(segments)
+    _check_header(sizes[is_layered:], sizes[0] if is_layered else 1, signs is not None)
     T_space_index = np.eye(4)
-    T_space_index[:3, :3], T_space_index[:3, 3] = (
-        np.transpose(header["space directions"]),
-        header.get("space origin", 0),
-    )
+    T_space_index[:3, :3] = np.transpose(header["space directions"][is_layered:])
+    T_space_index[:3, 3] = header.get("space origin", 0)
     scale = metres_per(header.get("space units", ["mm"])[0])
-    names = {
-        int(header[label]): name
-        for key, name in header.items()
-        if key.endswith("_Name") and (label := key.replace("_Name", "_LabelValue")) in header
-    }
-    return nrrd.read(str(path))[0], np.diag([*np.multiply(signs or 1, scale), 1]) @ T_space_index, names
+    stored = nrrd.read(str(path))[0]
+    layers, counts = zip(*map(_labels, stored if is_layered else [stored]), strict=True)
+
+    names = {}
+    for number in segments:  # before version 4.11, each segment had a layer to itself
+        layer, value = header.get(f"Segment{number}_Layer", number), header.get(f"Segment{number}_LabelValue", 1)
+        names[int(layer) * is_layered, int(value)] = header[f"Segment{number}_Name"]
+    filled = [(layer, value) for layer, each in enumerate(counts) for value in each]
+    if is_layered:  # values repeat between layers, so a label is the segment's place in Slicer's list
+        places = {label: place for label, place in enumerate(names | dict.fromkeys(filled), 1) if place in filled}
+    else:
+        places = {value: (layer, value) for layer, value in filled}
+    return Mask(
+        list(layers),
+        places,
+        np.diag([*np.multiply(signs or 1, scale), 1]) @ T_space_index,
+        {label: counts[layer][value] for label, (layer, value) in places.items()},
+        {label: names[place] for label, place in places.items() if place in names},
+    )

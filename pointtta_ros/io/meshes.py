@@ -5,22 +5,15 @@ import os
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from pointtta_ros.errors import InputError
-from pointtta_ros.io.files import (
-    check_limit,
-    checked_ply,
-    checked_suffix,
-    head_of,
-    open3d_failures,
-    reading,
-    replacing,
-    tidied,
-)
+from pointtta_ros.io.files import check_limit, checked_suffix, head_of, reading, replacing, tidied
 from pointtta_ros.io.masks import MASK_SUFFIXES, read_mask
 from pointtta_ros.io.mesh_repair import Mesh, repaired, without_islands
+from pointtta_ros.io.ply import ply_bytes, read_off, read_ply
 from pointtta_ros.io.units import LPS_FROM_RAS, SPACES, check_organ_size, mesh_units_by_size, metres_per
 
 __all__ = ["MESH_SUFFIXES", "Mesh", "read_mesh", "read_organ", "write_mesh"]
@@ -28,7 +21,8 @@ __all__ = ["MESH_SUFFIXES", "Mesh", "read_mesh", "read_organ", "write_mesh"]
 VTK_SUFFIXES = (".vtk", ".vtp", ".vtu")
 MESH_SUFFIXES = (".stl", ".obj", ".ply", ".off", ".glb", ".gltf", *VTK_SUFFIXES, *MASK_SUFFIXES)
 WRITABLE_MESH_SUFFIXES = (".ply", ".stl", ".obj", ".off")
-OBJ_GEOMETRY = re.compile(r"(?i)(v[tn]?|f)\s|[-\d]")
+OBJ_GEOMETRY = re.compile(r"(?i)[vf]\s|[-\d]")
+STL_STEP = 1e-4  # of a mesh's size: the coarsest that float32 may round it to
 STL_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
 
 log = logging.getLogger(__name__)
@@ -50,7 +44,7 @@ def read_mesh(
         if suffix in MASK_SUFFIXES:
             mask = read_mask(file)
             return replace(repaired(*mask.surface(mask.chosen_label(label))), units="mm")
-        vertices, faces, declared = _read_vtk(file) if suffix in VTK_SUFFIXES else _read_open3d(file, suffix)
+        vertices, faces, declared = _read_vtk(file) if suffix in VTK_SUFFIXES else (*_read(file, suffix), "")
         check_limit(len(faces), "faces")
         if space == "auto":
             header = re.search(rb"(?i)space\s*=\s*(ras|lps)", head_of(file)[:4096])
@@ -74,48 +68,66 @@ def read_organ(path: str | os.PathLike, units: str = "auto", space: str = "auto"
     return mesh
 
 
-def write_mesh(path: str | os.PathLike, vertices: np.ndarray, faces: np.ndarray) -> None:
-    """Writes the coordinates as given, in the format that the name says."""
-    import open3d
-
-    mesh = open3d.geometry.TriangleMesh(
-        open3d.utility.Vector3dVector(np.array(vertices, np.float64, order="C")),
-        open3d.utility.Vector3iVector(np.array(faces, np.int32, order="C")),
-    )
-    with replacing(Path(path)) as partial, open3d_failures():
-        is_stl = checked_suffix(partial, WRITABLE_MESH_SUFFIXES) == ".stl"
-        if is_stl and not len(faces):  # Open3D refuses to write none
-            partial.write_bytes(bytes(84))
+def write_mesh(path: str | os.PathLike, vertices: np.ndarray, faces: np.ndarray, comment: str = "") -> None:
+    """Writes the coordinates as given, in the format that the name says. PLY keeps the `comment`."""
+    vertices = np.asarray(vertices, np.float64)
+    with replacing(Path(path)) as partial:
+        suffix = checked_suffix(partial, WRITABLE_MESH_SUFFIXES)
+        if suffix == ".ply":
+            partial.write_bytes(ply_bytes(dict(zip("xyz", vertices.T, strict=True)), faces, comment))
             return
-        if is_stl:
-            mesh.compute_triangle_normals()
-        if not open3d.io.write_triangle_mesh(str(partial), mesh):
-            raise InputError("Open3D could not write it")
+        step = np.spacing(np.float32(np.abs(vertices).max(initial=0)))
+        if suffix == ".stl" and len(vertices) and step > STL_STEP * np.ptp(vertices, axis=0).max():
+            raise InputError("STL's float32 cannot hold a mesh this far from the origin; write .obj")
+        import trimesh
+
+        mesh = trimesh.Trimesh(vertices, faces, process=False)
+        content: Any = mesh.export(file_type=suffix[1:]) if len(faces) else ""
+        empty = {".stl": bytes(84), ".off": b"OFF\n0 0 0\n", ".obj": b"# no faces\n"}[suffix]
+        partial.write_bytes((content.encode() if isinstance(content, str) else content) or empty)
 
 
-def _read_open3d(path: Path, suffix: str) -> tuple[np.ndarray, np.ndarray, str]:
-    if suffix == ".stl" and not _is_text_stl(path):  # one array, which Assimp takes ten times as long over
+def _read(path: Path, suffix: str) -> tuple[np.ndarray, np.ndarray]:
+    if suffix == ".ply":
+        columns, faces = read_ply(path, with_faces=True)
+        return np.column_stack([columns[axis] for axis in "xyz"]), faces
+    if suffix == ".stl" and not _is_text_stl(path):
         count = int(np.fromfile(path, "<u4", 1, offset=80)[0])
         corners = np.fromfile(path, STL_TRIANGLE, count, offset=84)["corners"]
-        return corners.reshape(-1, 3), np.arange(3 * count).reshape(-1, 3), ""
-    import open3d
+        return corners.reshape(-1, 3), np.arange(3 * count).reshape(-1, 3)
+    if suffix == ".off":
+        return read_off(path)
+    if suffix == ".obj":
+        check_limit(_count_obj_faces(path), "faces")
+    import trimesh
 
-    if suffix == ".ply":
-        source = checked_ply(path)
-    else:
-        tidy = {".off": str.upper, ".obj": _obj_geometry}.get(suffix, str.lower)
-        source = tidied(path, suffix in (".stl", ".obj", ".off"), "solid" if suffix == ".stl" else "", tidy)
-    with source as plain, open3d_failures():
-        if suffix in (".ply", ".off"):
-            mesh = open3d.io.read_triangle_mesh(str(plain))
-        else:  # the older reader leaves out faces with more than three corners
-            mesh = open3d.t.io.read_triangle_mesh(str(plain)).to_legacy()
-    return np.asarray(mesh.vertices), np.asarray(mesh.triangles), ""
+    tidy = _ObjGeometry() if suffix == ".obj" else str.lower
+    with tidied(path, suffix in (".stl", ".obj"), "solid" if suffix == ".stl" else "", tidy) as plain:
+        mesh = trimesh.load_scene(plain, suffix[1:], process=False, skip_materials=True).to_mesh()
+    return mesh.vertices, mesh.faces.reshape(-1, 3)
 
 
-def _obj_geometry(line: str) -> str:
-    """Assimp goes by a line's first letter, so a title could pass for a face."""
-    return line.lower() if OBJ_GEOMETRY.match(line) else ""
+def _count_obj_faces(path: Path) -> int:
+    """Without the parser, which needs far more memory than the file."""
+    with path.open("rb") as file:
+        blocks = iter(lambda: b"\n" + file.read(1 << 22) + file.readline(), b"\n")
+        return sum(block.count(b"\nf ") for block in blocks)
+
+
+class _ObjGeometry:
+    """Keeps the lines of vertices and faces. trimesh would count a negative index from the end of the whole file."""
+
+    def __init__(self) -> None:
+        self._vertices = 0
+
+    def __call__(self, line: str) -> str:
+        if not OBJ_GEOMETRY.match(line):
+            return ""
+        line = " ".join(line.partition("#")[0].lower().split())
+        self._vertices += line[0] == "v"
+        if line[0] != "f":
+            return line
+        return re.sub(r"-\d+", lambda back: str(self._vertices + 1 + int(back[0])), re.sub(r"/\S*", "", line))
 
 
 def _ends_before_its_faces(path: Path, used_vertices: int) -> bool:

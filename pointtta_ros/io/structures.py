@@ -1,5 +1,6 @@
 """Tumours, vessels and landmarks in an organ's frame: meshes, labelled masks, 3D Slicer markups and CSV."""
 
+import itertools
 import json
 import os
 import re
@@ -16,12 +17,14 @@ from pointtta_ros.io.lesions import lesions
 from pointtta_ros.io.masks import MASK_SUFFIXES, read_mask
 from pointtta_ros.io.mesh_repair import Mesh, repaired
 from pointtta_ros.io.meshes import MESH_SUFFIXES, read_mesh
-from pointtta_ros.io.text import read_table, read_text
-from pointtta_ros.io.units import LPS_FROM_RAS, METRES_PER
+from pointtta_ros.io.text import NUMBER, TextTable, read_table, read_text
+from pointtta_ros.io.units import DECLARED_METRES_PER, LPS_FROM_RAS
 
 STRUCTURE_SUFFIXES = (*MESH_SUFFIXES, ".json", ".fcsv", ".csv", ".tsv", ".txt")
 REACH = 0.25  # how far outside the organ's box a structure may lie, as a share of the organ's length
 SAME_SURFACE = 0.025  # and how near to the organ's surface one lies that is the organ
+SPECK_M = 0.001  # metres read as millimetres put everything this near to the origin
+FCSV_STATUS, PLACED = 14, "2"  # the column that Slicer leaves out of its header, and its value for a placed point
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,8 @@ def near_organ(found: list[Structure], organ: Mesh, whole_body: bool = False) ->
         raise InputError("it holds no placed points")
     if broken := [each.name for each in found if not np.isfinite(each.vertices).all()]:
         raise InputError(f"the position of {broken[0]!r} is not a finite number")
+    if 0 < max(np.abs(each.vertices).max() for each in found) < SPECK_M:
+        raise InputError(f"read in {organ.units}, as the organ is, it is a speck at the origin; save it in that unit")
     if not (any(is_near) if whole_body else all(is_near)):
         raise InputError(
             f"{found[is_near.index(False)].name!r} lies far outside the organ; "
@@ -119,7 +124,7 @@ def _markups(path: Path) -> list[tuple[str, np.ndarray]]:
         units = markup.get("coordinateUnits", "mm")
         units = (units if isinstance(units, str) else units[0]).lower()  # or a coded entry: value, scheme, meaning
         space = markup.get("coordinateSystem", "LPS").lower()
-        scale = (METRES_PER | {"um": 1e-6}).get(units)
+        scale = DECLARED_METRES_PER.get(units)
         if scale is None or space not in ("lps", "ras"):
             raise InputError(f"its coordinates are {space.upper()} in {units}; save them as LPS in mm")
         for point in markup.get("controlPoints", []):
@@ -144,10 +149,24 @@ def _landmark_table(path: Path, is_fcsv: bool, organ: Mesh) -> list[tuple[str, n
             raise InputError(f"it has no columns x, y and z, only {', '.join(table.names)}")
         if table.names[columns[0]] != "x":  # Slicer's own CSV names the axes, and is in mm
             units, space = "mm", "".join(table.names[column] for column in columns)
-    elif (width := len([cell for cell in next(table.rows()) if cell.strip()])) in (3, 4) and not is_fcsv:
-        columns, label = list(range(width - 3, width)), 0 if width == 4 else None
     else:
-        raise InputError("it needs a header that names the columns x, y, z and label")
+        columns, label = _unnamed_columns(table, is_fcsv)
     points = table.metres(columns, units) * (LPS_FROM_RAS if space == "ras" else 1.0)
     names = table.texts(label) if label is not None else [""] * len(points)
-    return list(zip(names, points, strict=True))
+    if len(points) > 2 and np.abs(points[:-1].sum(0) - points[-1]).max() < 1e-6 < np.abs(points[-1]).max():
+        raise InputError(f"line {table.line_number(len(points) - 1)} is the sum of those above it; remove it")
+    placed = [True] * len(points)
+    if (defined := table.find("defined")) is not None:
+        placed = [cell.lower() not in ("0", "false") for cell in table.texts(defined)]
+    elif is_fcsv:
+        placed = [cell in ("", PLACED) for cell in table.texts(FCSV_STATUS)]
+    return list(itertools.compress(zip(names, points, strict=True), placed))
+
+
+def _unnamed_columns(table: TextTable, is_fcsv: bool) -> tuple[list[int], int | None]:
+    """Three numbers, perhaps after a name. A fourth number could be an id before them, or a radius after."""
+    if not is_fcsv and not any(table.texts(3)):
+        return [0, 1, 2], None
+    if is_fcsv or any(table.texts(4)) or all(map(NUMBER.fullmatch, table.texts(0))):
+        raise InputError("it needs a header that names the columns x, y, z and label")
+    return [1, 2, 3], 0

@@ -52,6 +52,18 @@ class TfTree:
             frames.append(edge.parent)
         return frames
 
+    def nearest_named(self, name: str, start: str) -> list[str]:
+        """The frames of that name, with any prefix, that the fewest edges part from `start`. An ancestor wins."""
+        with self._lock:
+            own = self.lineage(start)
+            named = sorted(each for each in {*own, *self._edges} if each.rpartition("/")[2] == name)
+            if above := [each for each in own if each in named]:
+                return above[:1]
+            lineages = {each: {*self.lineage(each)} for each in named}
+        # Robots that share a map prefix their frames, and the sensor's own robot is the nearest.
+        edges = {each: len(frames ^ {*own}) for each, frames in lineages.items() if frames & {*own}}
+        return [each for each, count in edges.items() if count == min(edges.values())]
+
     def is_static(self, child: str) -> bool:
         return self._edges[child].static
 

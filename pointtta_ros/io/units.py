@@ -5,6 +5,15 @@ import numpy as np
 from pointtta_ros.errors import InputError
 
 METRES_PER = {"m": 1.0, "cm": 0.01, "mm": 0.001}
+DECLARED_METRES_PER = {  # the units that a file may name for itself
+    **METRES_PER,
+    **{"km": 1e3, "um": 1e-6, "µm": 1e-6, "ft": 0.3048, "feet": 0.3048, "in": 0.0254},
+    **{
+        prefix + name: factor
+        for prefix, factor in (("", 1.0), ("centi", 0.01), ("milli", 0.001))
+        for name in ("metre", "metres", "meter", "meters")
+    },
+}
 MESH_UNITS = ("auto", *METRES_PER)
 SPACES = ("auto", "lps", "ras")
 LPS_FROM_RAS = (-1.0, -1.0, 1.0)  # a half turn about z, so winding is kept

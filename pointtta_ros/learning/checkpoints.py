@@ -1,7 +1,6 @@
 """Checkpoints: safetensors files that say what they hold. No pickle is ever loaded."""
 
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from pointtta_ros.errors import InputError
+from pointtta_ros.io.files import replacing
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parents[1] / "weights"
@@ -31,12 +31,10 @@ class Checkpoint:
 
 def save_checkpoint(path: str | Path, kind: str, config: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
     """Replaces `path` in one step, so an interrupt leaves the earlier file whole."""
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
     metadata = {"format_version": str(FORMAT_VERSION), "kind": kind, "config": json.dumps(dict(config))}
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    partial.write_bytes(save({name: value.detach().cpu().contiguous() for name, value in tensors.items()}, metadata))
-    partial.replace(path)
+    on_host = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
+    with replacing(Path(path)) as partial:
+        partial.write_bytes(save(on_host, metadata))
 
 
 def load_checkpoint(path: str | Path, kind: str) -> Checkpoint:

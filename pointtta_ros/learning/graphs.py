@@ -7,6 +7,8 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch import Tensor
 
+from pointtta_ros.geometry.gpu import has_triton
+
 Result = TypeVar("Result")
 
 
@@ -29,8 +31,8 @@ class Graphed(Generic[Result]):
         return torch.cuda.Stream(), torch.cuda.graph_pool_handle()
 
     def __call__(self, *inputs: Tensor) -> Result:
-        if self._device.type != "cuda":
-            return self._run(*inputs)
+        if not has_triton(self._device):  # the kernels that stand in for Triton's read tensors back
+            return self._run(*(each.to(self._device) for each in inputs))
         key = tuple((each.shape, each.dtype) for each in inputs)
         with torch.cuda.device(self._device):
             if key not in self._graphs:

@@ -1,8 +1,9 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!--
 Large clouds between processes on one host, with Fast DDS. Its default shared memory segment of 0.5 MB loses
-best-effort clouds. Point FASTRTPS_DEFAULT_PROFILES_FILE at this file for the driver; the nodes load it by
-themselves. Each process then takes 64 MiB of /dev/shm. Traffic to other hosts is unchanged.
+best-effort clouds. For the driver, point FASTRTPS_DEFAULT_PROFILES_FILE at this file, or from Kilted on
+FASTDDS_DEFAULT_PROFILES_FILE; the nodes load it by themselves. Each process then takes 64 MiB of /dev/shm. Traffic to
+other hosts is unchanged.
 -->
 <profiles xmlns="http://www.eprosima.com">
   <transport_descriptors>

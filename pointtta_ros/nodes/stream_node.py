@@ -1,5 +1,6 @@
 """What both nodes share: the lifecycle, parameters, topics and the watchdog."""
 
+import contextlib
 import gc
 import time
 import traceback
@@ -36,10 +37,11 @@ class StreamNode(LifecycleNode):
     settings_class: ClassVar[type[NodeSettings]]
 
     def __init__(self, name: str, **options: Any) -> None:
+        self._threads = contextlib.ExitStack()  # Kilted also destroys a node whose constructor failed
         super().__init__(name, **options)
         self.settings: Any = parameters.declare(self, self.settings_class)
-        self.health = Health(self)
-        self.worker = Worker(self)
+        self.health = self._threads.enter_context(contextlib.closing(Health(self)))
+        self.worker = self._threads.enter_context(contextlib.closing(Worker(self)))
         self._inputs: list[Input] = []
         self._tf_subscriptions: list[Any] = []
         self.add_on_set_parameters_callback(self._on_parameters)
@@ -141,8 +143,7 @@ class StreamNode(LifecycleNode):
     on_error = on_shutdown
 
     def destroy_node(self) -> None:
-        self.worker.close()
-        self.health.close()
+        self._threads.close()
         super().destroy_node()
 
     def _load_and_warm_up(self) -> Any:

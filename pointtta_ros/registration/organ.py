@@ -144,7 +144,8 @@ def _probes(inner_points: np.ndarray) -> np.ndarray:
 def _cached(mesh: Mesh, cache_dir: str) -> dict[str, np.ndarray]:
     if cache_dir == "none":
         return _prepare(mesh)
-    folder = Path(cache_dir or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "pointtta", "organs")).expanduser()
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "pointtta", "organs")
+    folder = Path(os.path.expanduser(cache_dir or usual))  # pathlib's raises for a user who has no home
     digest = hashlib.sha256(mesh.vertices.tobytes() + mesh.faces.tobytes()).hexdigest()[:32]
     path = folder / f"organ-{CACHE_FORMAT}-{digest}.npz"
     try:

@@ -15,6 +15,7 @@ from pointtta_ros.geometry.ordering import scattered, scattered_order, shuffled_
 from pointtta_ros.geometry.sampling import unit
 from pointtta_ros.geometry.transforms import rigid
 from pointtta_ros.geometry.voxels import usable_points, voxelise
+from pointtta_ros.registration.labels import is_organ
 from pointtta_ros.registration.surfaces import smooth_surfaces
 
 VOXEL = 2.5
@@ -88,7 +89,7 @@ def selected(points: np.ndarray, labels: np.ndarray | None, label: int, region: 
         labels = np.asarray(labels)
         if labels.shape != (len(points),) or labels.dtype.kind not in "biuf":
             raise InputError(f"labels must be one number for each of the {len(points)} points, not {labels.shape}")
-        points = points.compress(labels > 0 if label < 0 else labels == label, axis=0)
+        points = points.compress(is_organ(labels, label), axis=0)
     if region:
         points = points.compress(((points >= region[:3]) & (points <= region[3:])).all(axis=1), axis=0)
     # Thinning comes first where it can, as a depth camera's frame has far more points than a fit needs.

@@ -6,6 +6,7 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from pointtta_ros.geometry.farthest import spread_rows
+from pointtta_ros.geometry.gpu import has_triton
 from pointtta_ros.geometry.local_planes import patch_planes
 from pointtta_ros.geometry.pose_descent import descend
 from pointtta_ros.geometry.transforms import rigid
@@ -33,6 +34,8 @@ class PoseSearch:
     """On a GPU the whole search is one CUDA graph: one upload, one launch and one download."""
 
     def __init__(self, organ: Organ, device: torch.device) -> None:
+        device = device if has_triton(device) else torch.device("cpu")
+
         def held(array: np.ndarray) -> Tensor:
             return _tensor(array).to(device)
 

@@ -20,6 +20,7 @@ from pointtta_ros.registration.scan import Scan
 from pointtta_ros.registration.settings import RegistrationSettings
 from pointtta_ros.registration.sweep import Sweep
 from pointtta_ros.registration.verdicts import Cause, Source, Verdict
+from pointtta_ros.stamps import jumped_back
 
 # One step a frame is enough: each frame carries on from the last.
 CATCH_UP = Stage(128, 64, (3.0, 1.0), pose_only=True)
@@ -94,14 +95,14 @@ class Tracker:
 
     def advance(self, stamp_s: float, T_world_scan: np.ndarray | None, max_gap_s: float) -> np.ndarray | None:
         """Moves on to a new frame, and returns the camera's motion `T_now_before` if odometry gives it."""
-        if stamp_s < self._stamp_s:
+        if jumped_back(stamp_s, self._stamp_s):
             self.reset()
             self._locator.reset()
         elif stamp_s - self._stamp_s > max_gap_s and T_world_scan is None:
             self._sweep.clear()
         if stamp_s - self._last_s > max_gap_s:
             self._lock = None
-        before, self._stamp_s, self._T_world_scan = self._T_world_scan, stamp_s, T_world_scan
+        before, self._stamp_s, self._T_world_scan = self._T_world_scan, max(stamp_s, self._stamp_s), T_world_scan
         if before is None or T_world_scan is None:
             return None
         T_now_before = inverse(T_world_scan) @ before

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import difflib
 import math
 import numbers
 import os
@@ -11,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from pointtta_ros.errors import InputError
+from pointtta_ros.errors import InputError, did_you_mean
 
 AnySettings = TypeVar("AnySettings", bound="Settings")
 
@@ -52,6 +51,11 @@ class Spec:
         low, high = (f"{bound:.10g}" if math.isfinite(bound) else "" for bound in (self.low, self.high))
         bounds = f"{low} to {high}" if low and high else f"at least {low}" if low else f"at most {high}" if high else ""
         return ", ".join(filter(None, [f"{self.length} numbers" * bool(self.length), f"{bounds} {self.unit}".strip()]))
+
+    @property
+    def described(self) -> str:
+        notes = [self.allowed, "" if self.default in ("", ()) else f"default {self.default}"]
+        return f"{self.help} ({'; '.join(filter(None, notes))})".removesuffix(" ()")
 
     def _truth(self, name: str, value: Any) -> bool:
         truth = _TRUTH.get(str(value).strip().lower())
@@ -114,8 +118,7 @@ class Settings:
         known = cls.specs()
         for name in values:
             if name not in known:
-                close = difflib.get_close_matches(str(name).lower(), known, n=1)
-                raise InputError(f"unknown setting {name!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
+                raise InputError(f"unknown setting {name!r}{did_you_mean(str(name), known)}")
         return cls(**values)
 
     def as_dict(self, group: "type[Settings] | None" = None) -> dict[str, Any]:

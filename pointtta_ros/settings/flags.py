@@ -15,7 +15,8 @@ def add_flags(parser: argparse.ArgumentParser, cls: type[Settings], skip: Contai
     group.add_argument("--config", metavar="YAML", help="Settings, as a flat file or a node's parameter file.")
     for name, spec in cls.specs().items():
         if name not in skip:
-            group.add_argument(f"--{name.replace('_', '-')}", default=None, help=_help(spec), **_shape(spec))
+            text = spec.described.replace("%", "%%")
+            group.add_argument(f"--{name.replace('_', '-')}", default=None, help=text, **_shape(spec))
 
 
 def from_flags(cls: type[AnySettings], args: argparse.Namespace, node_name: str = "") -> AnySettings:
@@ -32,8 +33,3 @@ def _shape(spec: Spec) -> dict[str, Any]:
     if isinstance(spec.default, tuple):
         return {"nargs": spec.length, "metavar": "X"} if spec.length else {"nargs": "+", "action": "extend"}
     return {"metavar": "TEXT" if isinstance(spec.default, str) else "N"}
-
-
-def _help(spec: Spec) -> str:
-    notes = [spec.allowed, "" if spec.default in ("", ()) else f"default {spec.default}"]
-    return f"{spec.help} ({'; '.join(filter(None, notes))})".removesuffix(" ()").replace("%", "%%")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pointtta_ros.errors import InputError
-from pointtta_ros.geometry.transforms import transformed
+from pointtta_ros.geometry.transforms import rigid, transformed
 
 NEAR_M = 1e-3
 _MAX_SLOPE = 10.0  # 84 degrees off the axis
@@ -22,12 +22,14 @@ class Camera:
     @classmethod
     def of(cls, info: Any, image: Any, rectified: bool, T_camera_cloud: np.ndarray) -> "Camera":
         # ROS 1 spells the matrices in capitals.
-        K, P, D = (np.array(getattr(info, name if hasattr(info, "k") else name.upper()), float) for name in "kpd")
-        K, P, T_camera_cloud = K.reshape(3, 3), P.reshape(3, 4), T_camera_cloud.copy()
-        if rectified and P[0, 0] > 0 and P[1, 1] > 0:
-            K = P[:, :3]
-            T_camera_cloud[:2, 3] += P[:2, 3] / np.diag(K)[:2]  # the baseline of a stereo pair's second camera
-        if not (K[0, 0] > 0 and K[1, 1] > 0 and np.isfinite([*K.ravel(), *P.ravel(), *D]).all()):
+        K, R, P, D = (np.array(getattr(info, name if hasattr(info, "k") else name.upper()), float) for name in "krpd")
+        K, R, P, T_camera_cloud = K.reshape(3, 3), R.reshape(3, 3), P.reshape(3, 4), T_camera_cloud.copy()
+        if P[0, 0] > 0 and P[1, 1] > 0:
+            T_camera_cloud[:2, 3] += P[:2, 3] / np.diag(P)[:2]  # the baseline of a stereo pair's second camera
+            K = P[:, :3] if rectified else K
+        if not rectified and R.any():  # TF gives the rectified camera, and R turns the real one into that
+            T_camera_cloud = rigid(R.T) @ T_camera_cloud
+        if not (K[0, 0] > 0 and K[1, 1] > 0 and np.isfinite([*K.ravel(), *R.ravel(), *P.ravel(), *D]).all()):
             raise InputError("camera_info holds no calibration")
         D = D[:0] if rectified else D
         if D.any() and (

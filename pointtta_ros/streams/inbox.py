@@ -10,6 +10,7 @@ import numpy as np
 
 from pointtta_ros.io.messages import frame_id, stamp_ns
 from pointtta_ros.io.pointcloud2 import Cloud
+from pointtta_ros.stamps import jumped_back
 
 MAX_CLOUDS, MAX_BYTES = 16, 64 << 20
 
@@ -34,7 +35,7 @@ class Inbox:
     def put(self, message: Any) -> None:
         label = Cloud(np.empty((0, 3)), frame_id(message.header), stamp_ns(message.header))
         with self._lock:
-            if self._arrivals and label.stamp_ns < self._arrivals[-1].label.stamp_ns:  # time jumped back
+            if self._arrivals and jumped_back(label.stamp_s, self._arrivals[-1].label.stamp_s):
                 self._drop(len(self._arrivals))
             self._arrivals.append(Arrival(message, label, time.monotonic()))
             while len(self._arrivals) > 2 and self._is_overfull():

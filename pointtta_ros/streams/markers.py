@@ -30,7 +30,7 @@ class Markers:
         self._add(kind, key, (*colour, alpha), pose=pose(T), scale=xyz(size))
 
     def text(self, key: tuple[str, int], position: np.ndarray, height_m: float, text: str) -> None:
-        scale = xyz((0, 0, height_m))
+        scale = xyz((height_m / 2, 0, height_m))  # x is the width of a space
         self._add(TEXT, key, (1.0, 1.0, 1.0, 1.0), pose={"position": xyz(position)}, scale=scale, text=text)
 
     def mesh(self, key: tuple[str, int], vertices: np.ndarray, faces: np.ndarray, colour: Colour, alpha: float) -> None:

@@ -14,7 +14,9 @@ from pointtta_ros.io.messages import Outgoing
 from pointtta_ros.io.pointcloud2 import Cloud, decode
 from pointtta_ros.io.tf_tree import MissingTransform, TfTree
 from pointtta_ros.io.units import METRES_PER
+from pointtta_ros.stamps import jumped_back
 from pointtta_ros.streams.recent import Recent
+from pointtta_ros.streams.sensors import SensorChoice
 from pointtta_ros.streams.settings import StreamSettings
 
 log = logging.getLogger(__name__)
@@ -44,7 +46,7 @@ class Stream(ABC, Generic[AnyStreamSettings, Frame]):
         self._last_stamp_ns = 0
         self._last_tf_stamp_ns = 0
         self._unstamped = 0
-        self._frame_id: str | None = None
+        self._sensor = SensorChoice()
 
     @abstractmethod
     def messages(self, frame: Frame, topics: Container[str] | None = None) -> Iterator[Outgoing]:
@@ -77,6 +79,8 @@ class Stream(ABC, Generic[AnyStreamSettings, Frame]):
 
     def waiting_for(self, cloud: Cloud) -> str:
         """What has not yet arrived for this cloud's frame and stamp; empty once it can be processed."""
+        if self._sensor.refuses(cloud.frame_id):
+            return ""
         self._follow_jump(cloud.stamp_ns)
         try:
             self._context(cloud, patient=True)
@@ -87,11 +91,11 @@ class Stream(ABC, Generic[AnyStreamSettings, Frame]):
     def process(self, cloud: Cloud) -> Frame:
         """An InputError means: skip this cloud, for that reason, and go on."""
         self.warnings = {}
-        self._follow_jump(cloud.stamp_ns)
-        if self._frame_id not in (None, cloud.frame_id):
-            self._warn("frame", f"the cloud's frame changed from {self._frame_id!r} to {cloud.frame_id!r}; reset")
+        if (before := self._sensor.follow(cloud.frame_id)) is not None:
+            self._warn("frame", f"the cloud's frame changed from {before!r} to {cloud.frame_id!r}; reset")
             self.reset()
-        self._frame_id, self._last_stamp_ns = cloud.frame_id, cloud.stamp_ns or self._last_stamp_ns
+        self._follow_jump(cloud.stamp_ns)
+        self._last_stamp_ns = max(cloud.stamp_ns, self._last_stamp_ns)
         if cloud.frame_id and not cloud.stamp_ns:
             self._warn("stamp", "the cloud's stamp is zero: using the latest TF, and copying the stamp to outputs")
         self._unstamped += not cloud.stamp_ns
@@ -116,7 +120,7 @@ class Stream(ABC, Generic[AnyStreamSettings, Frame]):
         return cloud.fields.get(name)
 
     def _follow_jump(self, time_ns: int) -> None:
-        if not 0 < time_ns < self._last_stamp_ns:
+        if not (time_ns and jumped_back(time_ns / 1e9, self._last_stamp_ns / 1e9)):
             return
         log.info("time jumped back by %.3f s: resetting", (self._last_stamp_ns - time_ns) / 1e9)
         # Messages of the new timeline may be in already. They are nearer the new stamp than the old one.
@@ -144,10 +148,12 @@ class Stream(ABC, Generic[AnyStreamSettings, Frame]):
         """`T_frame_cloud` for a setting that names a frame, names none, or is `auto` for the usual one if TF has it."""
         if name != "auto":
             return self.tf.lookup(name, cloud.frame_id, cloud.stamp_ns) if name else None
-        # Robots that share /tf prefix their frames.
-        frame = next((each for each in self.tf.lineage(cloud.frame_id) if each.rpartition("/")[2] == usual), None)
-        if frame is None:
+        frames = self.tf.nearest_named(usual, cloud.frame_id)
+        if len(frames) > 1:
+            self._warn(usual, f"{' and '.join(frames)} are as near to {cloud.frame_id!r} in TF; going on without them")
+        if len(frames) != 1:
             return None
+        (frame,) = frames
         try:
             return self.tf.lookup(frame, cloud.frame_id, cloud.stamp_ns)
         except MissingTransform as error:

@@ -2,6 +2,7 @@ import re
 import sys
 from pathlib import Path
 
+from pointtta_ros import kernels
 from pointtta_ros.cli import demo
 from pointtta_ros.learning import checkpoints
 
@@ -29,3 +30,18 @@ def test_the_doctor_names_the_fix(pointtta, monkeypatch, tmp_path):
     assert code == 1
     assert "pip install nibabel" in printed
     assert "install pointtta_ros again" in printed
+
+
+def test_the_doctor_says_what_a_missing_cache_costs(pointtta, monkeypatch):
+    monkeypatch.setattr(kernels, "cache_folder", lambda: "")
+    code, printed = pointtta("doctor")
+    assert code == 0 and "every start compiles" in printed
+
+
+def test_a_missing_system_library_is_named_with_its_package(pointtta, monkeypatch):
+    def run(_):
+        raise ImportError("libusb-1.0.so.0: cannot open shared object file: No such file or directory", name="open3d")
+
+    monkeypatch.setattr(demo, "run", run)
+    code, printed = pointtta("demo")
+    assert code == 2 and "apt install" in printed and "libusb-1.0-0" in printed

@@ -10,6 +10,7 @@ from helpers.bags import on, read_bag, write_bag
 from helpers.messages import cloud, ns, tf
 
 from pointtta_ros.geometry.transforms import rigid
+from pointtta_ros.io.clouds import write_cloud
 from pointtta_ros.io.meshes import read_mesh
 from pointtta_ros.io.messages import Outgoing, header, matrix, pose
 from pointtta_ros.io.pointcloud2 import decode
@@ -150,3 +151,10 @@ def test_mistakes_are_named(pointtta, organ, flags, message):
     code, printed = pointtta(f"eval {organ} {flags}")
     assert code == 2
     assert re.search(message, printed)
+
+
+def test_a_labelled_scan_is_scored_on_held_out_points_of_the_organ(pointtta, theatre):
+    points = decode(read_bag(theatre / "theatre")["/points"][0]).points
+    write_cloud("scan.pcd", np.vstack([points, points + 0.5]), {"organ": np.repeat([3, 0], len(points))})
+    flags = "--label-field organ --method search --require 'held_out_mm<2'"
+    assert pointtta(f"eval scan.pcd --mesh {theatre}/organ.ply {flags}")[0] == 0

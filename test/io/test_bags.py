@@ -1,3 +1,4 @@
+import contextlib
 import shutil
 import sqlite3
 
@@ -167,3 +168,28 @@ def test_what_is_no_bag_is_named(tmp_path, name, content):
 def test_a_storage_file_reads_apart_from_its_folder(tmp_path):
     path = write_bag(tmp_path / "bag", CLOUDS, ".db3")
     np.testing.assert_array_equal(clouds_in(shutil.copy(path / "bag.db3", tmp_path / "renamed.db3")), POINTS)
+
+
+def test_messages_left_in_sqlites_journal_are_read_and_the_bag_is_not_touched(tmp_path):
+    live = write_bag(tmp_path / "live.db3", [(time_s, cloud(np.ones((9, 3)), time_s)) for time_s in (1, 2, 3, 4)])
+    (killed := tmp_path / "killed").mkdir()
+    with contextlib.closing(sqlite3.connect(live)) as database:
+        database.execute("PRAGMA journal_mode=WAL")
+        database.execute("INSERT INTO messages SELECT NULL, topic_id, timestamp + 4000000000, data FROM messages")
+        database.commit()
+        for file in tmp_path.glob("live.db3*"):
+            shutil.copy(file, killed)
+    before = {file: file.read_bytes() for file in killed.iterdir()}
+    assert len(read_bag(killed)["/points"]) == 8
+    assert {file: file.read_bytes() for file in killed.iterdir()} == before
+
+
+@pytest.mark.parametrize("storage", [".mcap", ".db3"])
+def test_only_the_last_split_may_be_empty(tmp_path, caplog, storage):
+    write_bag(tmp_path / f"r_1{storage}", [(1, cloud(np.ones((9, 3))))])
+    (tmp_path / f"r_2{storage}").touch()
+    assert len(read_bag(tmp_path)["/points"]) == 1
+    assert f"r_2{storage} is empty" in caplog.text
+    (tmp_path / f"r_0{storage}").touch()
+    with pytest.raises(InputError, match=r"r_0.*empty"):
+        read_bag(tmp_path)

@@ -6,7 +6,7 @@ import pytest
 from helpers.surfaces import rows, saved, text_ply
 
 from pointtta_ros.errors import InputError
-from pointtta_ros.io.clouds import CLOUD_SUFFIXES, read_cloud, write_cloud
+from pointtta_ros.io.clouds import WRITABLE_CLOUD_SUFFIXES, read_cloud, write_cloud
 
 POINTS = np.round(np.random.default_rng(0).uniform(-9, 9, (40, 3)) * 64) / 64
 XYZ = rows(POINTS)
@@ -104,7 +104,7 @@ def test_a_pickle_is_never_loaded(tmp_path):
 
 
 @pytest.mark.parametrize("offset_m", [0.0, 4e6])
-@pytest.mark.parametrize("suffix", [*CLOUD_SUFFIXES, ".pcd.bin"])
+@pytest.mark.parametrize("suffix", [*WRITABLE_CLOUD_SUFFIXES, ".pcd.bin"])
 def test_written_clouds_read_back(tmp_path, suffix, offset_m):
     path, points = tmp_path / f"Out{suffix}", POINTS + offset_m + 1e-4
     fields = {"object_id": np.arange(40), "inferred": POINTS[:, 0] > 0}
@@ -135,12 +135,12 @@ BAD = {
     "first row.csv": ("x,y,z\n1,2,\n" + CSV[6:], "line 2"),
     "commas.csv": (CSV.replace(".", ","), "decimals with a point"),
     "thousands.csv": ("x;y;z\n1.234,5;2,5;3,5\n", "line 2"),
-    "unnamed.csv": ("id,a,b,c\n" + rows(POINTS, "1 ").replace(" ", ","), "names none of the columns"),
+    "unnamed.csv": ("id,a,b,c\n" + rows(POINTS, "1 ").replace(" ", ","), "has none of x"),
     "twice.csv": ("x,x,y,z\n" + rows(POINTS, "1 ").replace(" ", ","), "two columns are named x"),
     "prose.txt": ("no points here\n", "no rows"),
     "utf16.csv": (CSV.encode("utf-16"), "UTF-8"),
     "three wide.bin": (POINTS.astype("<f4").tobytes(), "neither KITTI"),
-    "a.las": ("LASF", "must end in"),
+    "a.e57": ("ASTM-E57", "must end in"),
 }
 
 

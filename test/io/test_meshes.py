@@ -167,6 +167,8 @@ def test_wrong_units_name_the_fix(tmp_path, scale, units, fix):
         ("a.vtp", text_vtp(VERTICES, FACES)[:-500], "damaged"),
         ("a.obj", "nothing of use\n", "triangles|damaged"),
         ("a.glb", b"glTF" + bytes(50), "triangles|damaged"),
+        ("a.gltf", '{"asset": {"version": "2.0"}, "scenes": [{"nodes": [0]}], "nodes": [{}]}', "no triangles"),
+        ("a.off", TEXTS["a.off"][:-500], "damaged|cut short"),
         ("a.nii.gz", b"junk", "damaged"),
         ("a.dcm", b"junk", "must end in"),
     ],
@@ -228,3 +230,56 @@ def test_an_obj_file_cut_short_is_refused(tmp_path):
     path.write_text(text[: text.index("\n", int(0.85 * len(text)))])
     with pytest.raises(InputError, match="cut short"):
         read_mesh(path)
+
+
+@pytest.mark.parametrize("form", ["ply", "binary.ply", "obj", "off"])
+def test_bent_and_mixed_polygons_become_triangles(tmp_path, form):
+    corners = np.array([[x, y, z] for x in (0, 1) for y in (0, 1) for z in (0, 1)] + [[0, 0, 0.5]], float)
+    corners[7] += 0.1
+    polygons = [[0, 8, 1, 3, 2], [4, 6, 7, 5], [4, 5, 1, 8, 0], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7], [1, 7, 3]]
+    lists = "".join(" ".join(map(str, [len(each), *each])) + "\n" for each in polygons)
+    header = text_ply(corners, np.zeros((7, 3), int)).split("end_header")[0] + "end_header\n"
+    content = {
+        "ply": header + rows(corners) + lists,
+        "binary.ply": header.replace("ascii", "binary_big_endian").encode()
+        + corners.astype(">f8").tobytes()
+        + b"".join(struct.pack(f">B{len(each)}i", len(each), *each) for each in polygons),
+        "obj": rows(corners, "v ") + "".join(f"f {' '.join(f'{i + 1}//1' for i in each)}\n" for each in polygons),
+        "off": f"OFF\n9 7 0\n{rows(corners)}{lists}",
+    }
+    mesh = read_mesh(saved(tmp_path / f"a.{form}", content[form]))
+    assert volume(mesh.vertices, mesh.faces) == pytest.approx(1.08, abs=0.04)
+
+
+def test_relative_obj_indices_count_back_from_their_own_line(tmp_path):
+    text = "".join(rows(triangle, "v ") + "f -3 -2 -1\n" for triangle in VERTICES[FACES])
+    assert_clean(read_organ(saved(tmp_path / "a.obj", text)))
+
+
+def test_stl_refuses_map_coordinates_and_obj_keeps_them(tmp_path):
+    far = VERTICES / 100 + (4e5, 5e6, 0)
+    with pytest.raises(InputError, match="far from the origin"):
+        write_mesh(tmp_path / "a.stl", far, FACES)
+    write_mesh(tmp_path / "a.obj", far, FACES)
+    np.testing.assert_allclose(read_mesh(tmp_path / "a.obj").vertices.max(0), far.max(0), rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("stored", [np.uint8, np.int16, np.float32])
+def test_labels_that_nibabel_scaled_are_labels_and_probabilities_are_not(tmp_path, stored):
+    image = nibabel.load(save_mask(tmp_path / "a.nii", AFFINES["RAS"], speck=True))
+    for name, voxels in {"labels": image.get_fdata(), "chances": image.get_fdata() / 7}.items():
+        nibabel.save(nibabel.Nifti1Image(voxels, image.affine, dtype=stored), tmp_path / f"{name}.nii")
+    assert read_organ(tmp_path / "labels.nii", label=2).extent_m == pytest.approx(0.2, abs=0.004)
+    with pytest.raises(InputError, match="segment it first"):
+        read_organ(tmp_path / "chances.nii")
+
+
+def test_a_qform_and_an_sform_that_differ_are_refused(tmp_path):
+    image = nibabel.load(save_mask(tmp_path / "a.nii.gz", AFFINES["LAS"]))
+    image.set_qform(AFFINES["LAS"], 1)
+    nibabel.save(image, tmp_path / "same.nii")
+    assert read_organ(tmp_path / "same.nii").closed
+    image.header["qoffset_x"] += 27
+    nibabel.save(nibabel.Nifti1Image(image.dataobj, None, image.header), tmp_path / "apart.nii")
+    with pytest.raises(InputError, match=r"27 mm apart.*copysform2qform"):
+        read_organ(tmp_path / "apart.nii")

@@ -33,6 +33,9 @@ LANDMARKS = {
     "slicer.csv": "label,r,a,s,defined\ntumour,-210.5,250,300,1\nvein,-180,220,310,1\n",
     "sheet.csv": "\ufeffPatient 7\n\nName;X (cm);Y (cm);Z (cm)\ntumour;21,05;-25;30\n;;;\nvein;18;-22;31\n",
     "noted.csv": 'name,note,x,y,z\ntumour,"two\nlines",210.5,-250,300\n# gone,,1,2,3\nvein,2" long,180,-220,310\n',
+    "unplaced.csv": "label,l,p,s,defined\ntumour,210.5,-250,300,1\nlater,0,0,0,0\nvein,180,-220,310,1\n",
+    "unplaced.fcsv": FCSV.format("LPS", "210.5,-250", "180,-220") + "3,0,0,0,0,0,0,1,1,1,0,later,,,0,0\n",
+    "total.csv": "name,x,y,z\ntumour,210.5,-250,300\nvein,180,-220,310\nTotal,390.5,-470,610\n",
     "bare.txt": "tumour 210.5 -250 300\nvein 180 -220 310\n",
 }
 
@@ -96,15 +99,19 @@ def test_a_slicer_segmentation_brings_its_names(tmp_path, organ, space, sign):
     header = {"space": space, "space origin": (200 * sign, -250 * sign, 280), "Segment0_Name": "tumour"}
     header |= {"space directions": [(0, 2 * sign, 0), (sign, 0, 0), (0, 0, 1)], "Segment0_LabelValue": "2"}
     nrrd.write(str(tmp_path / "a.seg.nrrd"), voxels, header)
-    (found,) = read_structures([tmp_path / "a.seg.nrrd"], organ)
-    assert found.name == "tumour"
+    saved(path := tmp_path / "a.seg.nrrd", path.read_bytes().replace(b"tumour", "Läsion 肿瘤".encode()))
+    (found,) = read_structures([path], organ)
+    assert found.name == "Läsion 肿瘤"
     np.testing.assert_allclose(found.centre, (0.21, -0.24, 0.3), atol=1e-4)
 
 
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("metres.csv", "x,y,z\n0.21,-0.25,0.3\n", "far outside the organ.*mm and LPS"),
+        ("metres.csv", "x,y,z\n0.21,-0.25,0.3\n", "read in mm.*speck"),
+        ("centimetres.csv", "x,y,z\n21,-25,30\n", "far outside the organ.*mm and LPS"),
+        ("radius.csv", "210,-250,300,12\n180,-220,310,8\n", "needs a header"),
+        ("summe.csv", "x,y,z,name\n210,-250,300,a\n180,-220,310,b\n390,-470,610,Summe\n", "line 4 is the sum"),
         ("ras.csv", "x,y,z\n-210,250,300\n", "far outside the organ"),
         ("nan.csv", "x,y,z\n210,nan,300\n", "not a finite"),
         ("gap.csv", "name,x,y,z\ntumour,n/a,-250,300\nvein,180,-220,310\n", "line 2"),
@@ -117,3 +124,27 @@ def test_a_slicer_segmentation_brings_its_names(tmp_path, organ, space, sign):
 def test_what_would_misplace_a_target_is_refused(tmp_path, organ, name, content, cause):
     with pytest.raises(InputError, match=cause):
         read_structures([saved(tmp_path / name, content)], organ)
+
+
+def test_a_tumour_in_metres_is_no_speck_in_an_organ_at_the_origin(tmp_path):
+    organ = read_organ(saved(tmp_path / "organ.stl", binary_stl(*ellipsoid(centre=(0, 0, 0)))))
+    vertices, faces = ellipsoid((9, 9, 9), (-36, -18, 6))
+    with pytest.raises(InputError, match="speck"):
+        read_structures([saved(tmp_path / "tumour.stl", binary_stl(vertices / 1000, faces))], organ)
+
+
+@pytest.mark.parametrize("slicer", ["4.10", "5"])
+def test_overlapping_segments_give_the_organ_and_its_tumour(tmp_path, slicer):
+    x, y, z = np.indices((60, 50, 40)) - np.reshape([30, 25, 20], (3, 1, 1, 1))
+    layers = np.uint8([(x - 10) ** 2 + y**2 + z**2 < 16, (x / 27) ** 2 + (y / 22) ** 2 + (z / 17) ** 2 < 1])
+    header = {"space": "LPS", "space directions": np.vstack([[np.nan] * 3, 3 * np.eye(3)])}
+    for layer, name in enumerate(["tumour", "liver"]):
+        header[f"Segment{layer}_Name"] = name
+        header |= {f"Segment{layer}_Layer": str(layer), f"Segment{layer}_LabelValue": "1"} if slicer == "5" else {}
+    nrrd.write(path := str(tmp_path / "a.seg.nrrd"), layers, header)
+    with pytest.raises(InputError, match=r"one of 2 \(liver .*1 \(tumour"):
+        read_organ(path)
+    organ = read_organ(path, label=2)
+    (found,) = read_structures([path], organ)
+    assert (found.name, organ.extent_m) == ("tumour", pytest.approx(0.16, abs=0.004))
+    np.testing.assert_allclose(found.centre, (0.12, 0.075, 0.06), atol=1e-4)

@@ -53,6 +53,12 @@ def test_the_manifest_names_every_message_package_in_use():
     assert used <= {each.text for each in ElementTree.parse(ROOT / "package.xml").iter("exec_depend")}
 
 
+def test_launch_files_can_read_the_settings_with_ross_own_python():
+    code = "import sys, pointtta_ros.streams.settings, pointtta_ros.nodes.dds; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "numpy" in loaded and not {"torch", "numba", "open3d"} & set(loaded)
+
+
 def test_the_settings_page_and_the_configs_are_current():
     for path, text in runpy.run_path(ROOT / "tools/write_settings.py")["files"]().items():
         assert path.read_text(encoding="utf-8") == text, f"{path.name} is stale: run `make docs`"
@@ -82,3 +88,10 @@ def test_rviz_shows_topics_that_the_node_has(job):
     shown = {each["Topic"]["Value"]: each["Class"].rpartition("/")[2] for each in displays if "Topic" in each}
     assert shown.pop("points") == "PointCloud2"
     assert shown == {topic: outputs[topic].rpartition("/")[2] for topic in shown}
+
+
+def test_the_installed_dds_profile_uses_a_transport_with_room_for_large_clouds(colcon_prefix):
+    profile = ElementTree.parse(colcon_prefix / "share/pointtta_ros/config/fastdds.xml")
+    transport = profile.find(".//{*}transport_descriptor")
+    assert profile.findtext(".//{*}userTransports/{*}transport_id") == transport.findtext("{*}transport_id")
+    assert int(transport.findtext("{*}segment_size")) > int(transport.findtext("{*}maxMessageSize")) > 4e6

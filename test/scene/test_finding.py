@@ -129,3 +129,10 @@ def test_the_score_falls_as_an_object_is_hidden():
         for frame in (scene.frame(0), screened.frame(0))
     ]
     assert scores[0] > 0.8 and scores[1] < scores[0] - 0.1
+
+
+def test_a_lidar_hung_upside_down_finds_the_same_objects(completer, drive):
+    hung = drive[0].points * np.float32([1, -1, -1])
+    told, found = ([each.box[:3] for each in completer.complete_scene(hung, up=up)] for up in ((0, 0, -1), None))
+    assert len(told)
+    np.testing.assert_allclose(found, told, atol=0.1)

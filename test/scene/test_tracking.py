@@ -169,3 +169,12 @@ def test_continual_mode_is_given_the_earlier_views_and_the_fused_ones(completer,
     for earlier, later in [(view, later) for _, views, later in lessons for view in views]:
         assert later.fused and not earlier.fused and np.linalg.norm(earlier.eye - later.eye) > 2
         assert np.median(cKDTree(later.points).query(earlier.points)[0]) < 0.04
+
+
+@pytest.mark.parametrize("x_m", [8, 15, 25])
+def test_a_waiting_crate_has_its_own_box_and_no_cars(completer, x_m):
+    frame = on_a_road([placed(crate(1.4, 1.4, 1.4), x_m, 2, yaw=0.3)]).frame(0)
+    completer.reset()
+    (waiting,) = completer.track(frame.points, 0.0, labels=frame.labels + 1, refresh=0)
+    assert not waiting.completed and waiting.box[3:6].max() < 2
+    assert np.linalg.norm(waiting.box[:3] - frame.boxes[0, :3]) < 0.5

@@ -53,3 +53,11 @@ def test_the_right_camera_of_a_pair_and_a_resized_image():
 def test_a_calibration_that_does_not_fit_is_refused(arguments, reason):
     with pytest.raises(InputError, match=reason):
         camera(**arguments)
+
+
+def test_a_raw_image_is_turned_and_shifted_from_the_rectified_frame():
+    sin, cos = np.sin(np.radians(2)), np.cos(np.radians(2))
+    R, P = np.array([cos, 0, sin, 0, 1, 0, -sin, 0, cos]), np.array([400, 0, 320, -40, 0, 400, 240, 0, 0, 0, 1, 0.0])
+    ahead = np.array([[0.1, 0, 1.0]])  # of the right camera, whose baseline is 0.1
+    np.testing.assert_allclose(camera(True, r=R, p=P).project(ahead)[0], (320, 240))
+    np.testing.assert_allclose(camera(False, r=R, p=P).project(ahead)[0], (320 - 500 * sin / cos, 240))

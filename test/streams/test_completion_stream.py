@@ -1,3 +1,4 @@
+import contextlib
 import logging
 
 import numpy as np
@@ -233,3 +234,46 @@ def test_a_label_field_chooses_the_objects_and_the_rest_is_unexplained(make_stre
     assert set(map(tuple, other)) <= set(map(tuple, decode(answered["unexplained"]).points))
     with pytest.raises(InputError, match="no field 'instance'"):
         answer(stream, scene.points, 1.1)
+
+
+@pytest.mark.parametrize("halves", [False, True], ids=["one view", "a car each"])
+def test_late_clouds_of_a_second_lidar_cost_no_track_and_no_tf(make_stream, scene, halves):
+    stream = make_stream(fixed_frame="odom")
+    for time_s in (0.5, 2.0):
+        stream.on_tf(received(tf("odom", "sensor", scene.T_base_sensor, time_s)))
+    views = [scene.points[(scene.labels != car) | (not halves)] for car in (0, 1)]
+    seen = [ids(answer(stream, views[late], 1 + 0.1 * i - 0.002 * late)) for i in range(5) for late in (0, 1)]
+    assert len(set.union(*seen)) == 2 and seen[-1] | seen[-2] == seen[0] | seen[1]
+    assert stream.time_jumps == 0
+
+
+def test_a_second_sensor_frame_is_refused_by_name_until_the_first_falls_silent(make_stream, scene):
+    stream = make_stream()
+    first = [ids(answer(stream, scene.points, 1.0, frame)) for frame in ("front", "rear", "front")][-1]
+    for time_s in (1.1, 1.2):
+        with pytest.raises(InputError, match="'front' and of 'rear'"):
+            answer(stream, scene.points, time_s - 1, "rear")
+        assert ids(answer(stream, scene.points, time_s, "front")) == first
+    for _ in range(10):
+        with contextlib.suppress(InputError):
+            answer(stream, scene.points, 1.3, "rear")
+    assert len(ids(answer(stream, scene.points, 1.3, "rear"))) == 2
+
+
+@pytest.mark.parametrize("frame", ["odom", "base_footprint"])
+def test_the_base_frame_is_found_below_the_clouds(make_stream, scene, frame):
+    stream, T_frame_base = make_stream(sensor_frame="sensor"), rigid(yaw_rotation(2), (100, 50, 0))
+    stream.on_tf(received(tf(frame, "base_link", T_frame_base)), static=True)
+    stream.on_tf(received(tf("base_link", "sensor", scene.T_base_sensor)), static=True)
+    stream.on_tf(received(tf("map", frame, np.eye(4))), static=True)
+    stream.on_tf(received(tf("map", "other/base_link", np.eye(4))), static=True)
+    centre = transformed(scene.T_base_sensor, scene.boxes[0, :3])
+    stream.configure(stream.settings.replace(region=(*(centre - 3), *(centre + 3))))
+    T_frame_sensor = T_frame_base @ scene.T_base_sensor
+    objects = answer(stream, transformed(T_frame_sensor, scene.points), 1.0, frame)["objects"]
+    assert worst_centre_error_m(objects, transformed(T_frame_sensor, scene.boxes[:1, :3])) < 0.5
+
+
+def test_text_markers_say_how_wide_a_space_is(make_stream, scene):
+    texts = [each for each in answer(make_stream(), scene.points)["markers"].markers if each.text]
+    assert texts and all(0 < each.scale.x < each.scale.z for each in texts)

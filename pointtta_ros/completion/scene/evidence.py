@@ -4,11 +4,11 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from pointtta_ros.completion.scene.patches import NO_SUPPORT_M, Surfels
 from pointtta_ros.completion.scene.planes import squashed
 from pointtta_ros.geometry.boxes import fit_boxes
+from pointtta_ros.kernels import kernel
 
 f32: Any = np.float32
 JUDGED_POINTS, POINT_FEATURES, FACTS = 48, 5, 22
@@ -34,7 +34,7 @@ def gather_evidence(
     return Evidence(*_described(*surfels, rows, first, boxes, borders))
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def surfels_of(
     members: np.ndarray, start: np.ndarray, patches: np.ndarray, ends: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -50,7 +50,7 @@ def surfels_of(
     return rows, first
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def borders_of(
     neighbours: np.ndarray, affinities: np.ndarray, thingness: np.ndarray, patches: np.ndarray, ends: np.ndarray
 ) -> np.ndarray:
@@ -75,7 +75,7 @@ def borders_of(
     return borders
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _described(
     centres: np.ndarray,
     sizes_m: np.ndarray,

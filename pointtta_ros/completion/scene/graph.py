@@ -4,12 +4,12 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from pointtta_ros.completion.scene.neighbours import nearest_neighbours, thinnest_axis
 from pointtta_ros.completion.scene.patches import NO_SUPPORT_M, Patches, Surfels, link
 from pointtta_ros.completion.scene.planes import squashed
 from pointtta_ros.geometry.sampling import unit
+from pointtta_ros.kernels import kernel
 
 f32: Any = np.float32
 _NEAR_RANKS = np.array([0, 1, 2, 3, 4, 5, 6, 9, 13, 19])  # the last few reach across what hides part of an object
@@ -42,7 +42,7 @@ def patch_graph(surfels: Surfels, patches: Patches, range_m: float) -> Graph:
     )
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _nodes(
     points: np.ndarray,
     sizes_m: np.ndarray,
@@ -122,7 +122,7 @@ def _nodes(
     return centres, normals, pitches_m, radii_m, nodes
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _contacts(
     points: np.ndarray, normals: np.ndarray, links: np.ndarray, of_surfel: np.ndarray, neighbours: np.ndarray
 ) -> np.ndarray:
@@ -146,7 +146,7 @@ def _contacts(
     return contacts
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _edges(
     centres: np.ndarray,
     normals: np.ndarray,

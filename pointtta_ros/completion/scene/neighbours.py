@@ -3,7 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from pointtta_ros.kernels import kernel
 
 f32: Any = np.float32
 _LEAF_POINTS = 16
@@ -11,7 +12,7 @@ _SLOTS = 256  # candidates of one leaf, at most; a slot's number fits in the low
 _FAR = f32(1e18)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _leaves(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A k-d tree, split at the mean of the widest axis: leaf `n` is `order[start[n] : start[n + 1]]`."""
     order, spare = np.arange(len(points)).astype(np.uint32), np.empty(len(points), np.uint32)
@@ -43,7 +44,7 @@ def _leaves(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return order, start[: leaves + 1]
 
 
-@njit(cache=True, nogil=True, fastmath=True, inline="always")
+@kernel(fastmath=True, inline="always")
 def _next_least(keys: np.ndarray, floor: np.uint32) -> np.uint32:
     """The least key from `floor` up. Lesser ones wrap round, which leaves one SIMD minimum."""
     least = np.uint32(2**32 - 1)
@@ -52,7 +53,7 @@ def _next_least(keys: np.ndarray, floor: np.uint32) -> np.uint32:
     return np.uint32(least + floor)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _rank_keys(keys: np.ndarray, xyz: np.ndarray, x: float, y: float, z: float, mask: np.uint32) -> None:
     """Squared distances, which sort like their bits, with the column in the bits of `mask`."""
     xs, ys, zs = xyz[0], xyz[1], xyz[2]
@@ -61,7 +62,7 @@ def _rank_keys(keys: np.ndarray, xyz: np.ndarray, x: float, y: float, z: float, 
         keys[i] = np.uint32(bits & ~mask) | np.uint32(i)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def nearest_neighbours(points: np.ndarray, count: int) -> np.ndarray:
     """N x `count` rows, nearest first, found among the nearest leaves. A point stands in for those that it lacks."""
     if not len(points):
@@ -100,7 +101,7 @@ def nearest_neighbours(points: np.ndarray, count: int) -> np.ndarray:
     return found
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", inline="always")
+@kernel(fastmath=True, error_model="numpy", inline="always")
 def thinnest_axis(
     xx: float, xy: float, xz: float, yy: float, yz: float, zz: float, x: float, y: float, z: float
 ) -> tuple[float, float, float]:
@@ -116,7 +117,7 @@ def thinnest_axis(
     return x * shrink, y * shrink, z * shrink
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def normals_of(points: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     """Unit normals that face the origin."""
     normals, share = np.empty((len(points), 3), f32), f32(1 / (neighbours.shape[1] + 1))

@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from pointtta_ros.completion.scene.neighbours import nearest_neighbours, normals_of
 from pointtta_ros.geometry.ordering import grouped
+from pointtta_ros.kernels import kernel
 
 f32: Any = np.float32
 _NEIGHBOURS = 7
@@ -46,7 +46,7 @@ def cut_into_patches(surfels: Surfels) -> Patches:
     return Patches(normals, neighbours, of_surfel, *grouped(of_surfel, count))
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", inline="always")
+@kernel(fastmath=True, error_model="numpy", inline="always")
 def link(centres: np.ndarray, normals: np.ndarray, i: int, j: int | np.uint32) -> tuple[float, float, float]:
     """Between two surfels: the distance, the step out of their planes, and the fold, which is positive inward."""
     x, y, z = centres[j, 0] - centres[i, 0], centres[j, 1] - centres[i, 1], centres[j, 2] - centres[i, 2]
@@ -56,7 +56,7 @@ def link(centres: np.ndarray, normals: np.ndarray, i: int, j: int | np.uint32) -
     return length, max(abs(here), abs(there)), (here - there) / length
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _link_costs(centres: np.ndarray, normals: np.ndarray, sizes_m: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     """In steps; -1 for a link that is too dear."""
     costs = np.empty(len(centres) * _NEIGHBOURS, np.int32)
@@ -74,7 +74,7 @@ def _link_costs(centres: np.ndarray, normals: np.ndarray, sizes_m: np.ndarray, n
     return costs
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel(inline="always")
 def root(parents: np.ndarray, i: np.uint32) -> np.uint32:
     while parents[i] != i:
         parents[i] = parents[parents[i]]
@@ -82,7 +82,7 @@ def root(parents: np.ndarray, i: np.uint32) -> np.uint32:
     return i
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _grown(
     centres: np.ndarray,
     sizes_m: np.ndarray,

@@ -4,11 +4,11 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from pointtta_ros.completion.scene.levelling import LevelScan
 from pointtta_ros.completion.scene.neighbours import thinnest_axis
 from pointtta_ros.geometry.measures import mean_of, quantile, ray_spread
+from pointtta_ros.kernels import kernel
 
 f32: Any = np.float32
 PLANES, DESCRIBED_POINTS = 6, 160
@@ -42,7 +42,7 @@ def find_planes(scan: LevelScan, likely_up: np.ndarray) -> Planes:
     return Planes(*_sequential_ransac(scan.sample, f32(_THICKNESS_SHARE) * reach_m, likely_up))
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _sequential_ransac(points: np.ndarray, tolerances_m: np.ndarray, up: np.ndarray) -> tuple[np.ndarray, ...]:
     normals, offsets, of_sample = np.zeros((PLANES, 3)), np.zeros(PLANES), np.full(len(points), -1, np.int32)
     rest, rows, found = np.empty((4, len(points)), f32), np.empty(len(points), np.int64), 0
@@ -70,7 +70,7 @@ def _sequential_ransac(points: np.ndarray, tolerances_m: np.ndarray, up: np.ndar
     return normals[:found], offsets[:found], of_sample
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _most_voted(rest: np.ndarray, count: int, up: np.ndarray, least_cos: float) -> tuple[float, float, float, float]:
     xs, ys, zs, tolerances = rest[0], rest[1], rest[2], rest[3]
     best, most = (0.0, 0.0, 1.0, 0.0), -count
@@ -98,7 +98,7 @@ def _most_voted(rest: np.ndarray, count: int, up: np.ndarray, least_cos: float) 
     return best
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _refitted(
     rest: np.ndarray, count: int, x: float, y: float, z: float, offset: float
 ) -> tuple[float, float, float, float, int]:
@@ -130,13 +130,13 @@ def described(scan: LevelScan, planes: Planes) -> tuple[np.ndarray, np.ndarray]:
     return _described(scan.sample, planes.of_sample + 1, normals, offsets, usual_up(scan.sample), scan.spread_m, shared)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", inline="always")
+@kernel(fastmath=True, error_model="numpy", inline="always")
 def squashed(value: float) -> float:
     """A signed root: even near zero, and tame far from it."""
     return f32(value) / np.sqrt(f32(1) + abs(f32(value)))
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _described(
     points: np.ndarray,
     owners: np.ndarray,

@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from pointtta_ros.completion.scene.patches import root
 from pointtta_ros.geometry.ordering import grouped
+from pointtta_ros.kernels import kernel
 
 f32: Any = np.float32
 LEVELS = np.array([0.8, 0.55, 0.3, 0.1], f32)  # of the mean affinity at which groups join
@@ -28,7 +28,7 @@ class Proposals(NamedTuple):
         return cls(*grouped(groups.astype(np.int32), count), np.full(count, -1))
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _join(parents: np.ndarray, pairs: np.ndarray, sums: np.ndarray, count: int, least: float) -> tuple[int, int]:
     """A round of average linkage: each group joins its best neighbour. Returns the edges left and the joins made."""
     size = len(parents)
@@ -62,7 +62,7 @@ def _join(parents: np.ndarray, pairs: np.ndarray, sums: np.ndarray, count: int, 
     return count, joins
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def joined_groups(neighbours: np.ndarray, affinities: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """For each level, each patch's group, named by one of its patches."""
     pairs, sums, count = np.empty((neighbours.size, 2), np.int32), np.empty((neighbours.size, 2), f32), 0
@@ -82,7 +82,7 @@ def joined_groups(neighbours: np.ndarray, affinities: np.ndarray, wanted: np.nda
     return groups
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _distinct(groups: np.ndarray, points: np.ndarray, min_points: int) -> tuple[np.ndarray, ...]:
     size = groups.shape[1]
     patches, start, parents = (

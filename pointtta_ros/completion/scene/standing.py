@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from pointtta_ros.completion.scene.graph import Graph, patch_graph
 from pointtta_ros.completion.scene.layout import Layout
 from pointtta_ros.completion.scene.patches import NO_SUPPORT_M, Patches, Surfels, cut_into_patches
 from pointtta_ros.completion.scene.support import BANDS_BENEATH, support_under
 from pointtta_ros.completion.scene.voxel_grid import range_voxels
+from pointtta_ros.kernels import kernel
 
 ON_THE_GROUND, ON_A_TABLE, STRAY = -3, -2, -1  # in place of a point's surfel
 _TALLEST_M = 5.0  # above the support; what is higher is an obstacle, and no part of an object
@@ -51,7 +51,7 @@ class Standing:
         return np.append(of_surfel, np.full(-ON_THE_GROUND, -1, np.int32)).take(self.of_point)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _surfels_of_points(
     points: np.ndarray, voxel_of_point: np.ndarray, of_voxel: np.ndarray, z_m: np.ndarray, tolerances_m: np.ndarray
 ) -> np.ndarray:

@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from pointtta_ros.geometry.measures import distances_from, quantile
 from pointtta_ros.geometry.nearby import MAX_POINTS, by_axis, nearest_rows
+from pointtta_ros.kernels import kernel
 
 f32: Any = np.float32
 _SIDE = 48  # of the grid of heights, whose cells grow with range
@@ -61,7 +61,7 @@ def _lies_on(inliers: np.ndarray, points: np.ndarray, z_m: np.ndarray, tolerance
     return bool(np.mean(np.abs(probes[:, 2] - z_m[near]) < 3 * tolerances_m[near]) > 0.5)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _surface(
     points: np.ndarray, inliers: np.ndarray, normal: np.ndarray, offset_m: float, fixed_m: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -107,7 +107,7 @@ def _surface(
     return z_m, bands, seen
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _seeds(
     points: np.ndarray,
     us: np.ndarray,
@@ -150,7 +150,7 @@ def _seeds(
     return heights, weights, allowed
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _smoothed(heights: np.ndarray, weights: np.ndarray, levels: int) -> np.ndarray:
     """Normalised convolution from coarse to fine, so that gaps are bridged by the coarser levels."""
     grid, misfit = np.zeros((_SIDE, _SIDE), f32), np.empty((_SIDE, _SIDE), f32)

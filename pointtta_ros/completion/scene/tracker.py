@@ -9,9 +9,10 @@ from pointtta_ros.completion.scene.association import common_motion, common_shif
 from pointtta_ros.completion.scene.fusion import Presence, Sight
 from pointtta_ros.completion.scene.levelling import LevelScan
 from pointtta_ros.completion.scene.segments import Segment
-from pointtta_ros.completion.scene.tracks import Track
+from pointtta_ros.completion.scene.tracks import SAME_MOMENT_S, Track
 from pointtta_ros.geometry.boxes import yaw_of
 from pointtta_ros.geometry.transforms import inverse, rigid, transformed, yaw_rotation
+from pointtta_ros.stamps import jumped_back
 
 _ASSUMED_STEP_S = 0.1  # between frames whose stamps repeat
 _FASTEST_SENSOR_M_S = 40.0
@@ -27,7 +28,7 @@ class Tracker:
 
     def reset(self) -> None:
         self.tracks: list[Track] = []
-        self._stamp_s, self.clock_s, self._fresh = math.nan, 0.0, True
+        self._stamp_s, self.clock_s, self._fresh = -math.inf, 0.0, True
         self._T_scan_level = np.eye(4)
         self._T_world_scan: np.ndarray | None = None
         self._drift_per_s = np.zeros(4)  # the scene's last motion past the sensor: x, y, z, yaw
@@ -44,14 +45,18 @@ class Tracker:
         searched: bool,
     ) -> list[Track]:
         """The confirmed tracks that were seen, in the order of their segments, which were `searched` for or given."""
-        if not 0 <= stamp_s - self._stamp_s <= timeout_s:
+        if jumped_back(stamp_s, self._stamp_s) or stamp_s - self._stamp_s > timeout_s:
             self.reset()
-        step_s = stamp_s - self._stamp_s if stamp_s > self._stamp_s + 1e-6 else _ASSUMED_STEP_S
-        self._stamp_s, self.clock_s = stamp_s, self.clock_s + step_s
+        step_s = stamp_s - self._stamp_s
+        step_s = max(step_s, 1e-6) if 1e-6 < abs(step_s) < math.inf else _ASSUMED_STEP_S  # a late frame takes no time
+        self._stamp_s, self.clock_s = max(stamp_s, self._stamp_s), self.clock_s + step_s
         self.tracks = [
             track
             for track in self.tracks
-            if not track.missed or (track.id and self.clock_s - track.seen_s <= timeout_s)
+            if not track.missed
+            or (track.id and self.clock_s - track.seen_s <= timeout_s)
+            or self.clock_s - track.seen_s < step_s + SAME_MOMENT_S  # it is another sensor's cloud that lacked it
+            or step_s < SAME_MOMENT_S
             if track.doubted <= _MOST_DOUBTED_FRAMES
         ]
         odometry = T_world_scan is not None and self._T_world_scan is not None
@@ -133,7 +138,8 @@ class Tracker:
             pairs = {index: track for index, track in pairs.items() if track.id or not segments[index].faint}
             if T_world_scan is None and pairs:
                 T_now_before = common_motion(before[rows], centres[found], sizes_m[rows])
-                self._drift_per_s = np.append(T_now_before[:3, 3] - recentring, yaw_of(T_now_before)) / step_s
+                if step_s >= SAME_MOMENT_S:
+                    self._drift_per_s = np.append(T_now_before[:3, 3] - recentring, yaw_of(T_now_before)) / step_s
         for track in self.tracks:
             track.carry(T_now_before)
         return pairs

@@ -16,6 +16,7 @@ from pointtta_ros.geometry.boxes import yaw_of
 from pointtta_ros.geometry.nearby import moved
 from pointtta_ros.geometry.transforms import inverse, rigid, transformed, yaw_rotation
 
+SAME_MOMENT_S = 0.01  # clouds this close together, as of two sensors, show no motion
 _VIEW_POINTS, _PROBE_POINTS = 1536, 256
 _FASTEST_OBJECT_M_S = 30.0
 _STALE_FRAMES = 20
@@ -103,8 +104,9 @@ class Track:
             self.memory.views.clear()
             self.lost_hold = True
             placed = _shifted(still, segment.bounds[:3] - self.centre)
-        gain = 1.0 if sure else max(0.4, 1 / self.sightings)
-        self.velocity += gain * ((placed[:3, 3] - still[:3, 3]) / elapsed_s - self.velocity)
+        if elapsed_s >= SAME_MOMENT_S:
+            gain = 1.0 if sure else max(0.4, 1 / self.sightings)
+            self.velocity += gain * ((placed[:3, 3] - still[:3, 3]) / elapsed_s - self.velocity)
         self.T_level_track, self.centre, self.segment = placed, segment.bounds[:3], segment
         self.yaw_rad, self.seen_s, self.missed = segment.bounds[6], stamp_s, 0
         self.presence, self.doubted = Presence.SEEN, (self.doubted + 1) * segment.faint

@@ -4,10 +4,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from pointtta_ros.completion.scene.levelling import LevelScan
 from pointtta_ros.geometry.voxels import KEY_BITS, merged_by_key
+from pointtta_ros.kernels import kernel
 
 _WANTED_VOXELS = 15_000  # of a dense scan
 _MOST_VOXELS = 150_000
@@ -39,7 +39,7 @@ def range_voxels(scan: LevelScan) -> RangeVoxels:
         sizes_m *= 1.2 * math.sqrt(len(keys) / _MOST_VOXELS)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _solid_angle(points: np.ndarray) -> float:
     """Of the directions in which there are points, in bins of equal area."""
     rows, columns = int(2 / _BIN_RAD), int(2 * math.pi / _BIN_RAD)
@@ -52,7 +52,7 @@ def _solid_angle(points: np.ndarray) -> float:
     return 4 * math.pi * count / (rows * columns)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _keys(points: np.ndarray, per_metre: np.ndarray) -> np.ndarray:
     flat, keys = points.reshape(-1), np.empty(len(points), np.int64)
     middle, last = np.float32(1 << _SHELL_BITS - 1), np.float32((1 << _SHELL_BITS) - 1)

@@ -1,9 +1,14 @@
 """Writing a replay's frames in the format that each output's name says."""
 
 import contextlib
+import functools
+import hashlib
+import os
 import re
+import shutil
+import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +17,10 @@ from pointtta_ros.evaluation.recordings.replay import Step
 from pointtta_ros.evaluation.recordings.sources import BagSource, Source
 from pointtta_ros.evaluation.results.files import CsvWriter, JsonWriter
 from pointtta_ros.evaluation.results.views import View
-from pointtta_ros.io.bag_reader import BAG_SUFFIXES
+from pointtta_ros.io.bag_reader import BAG_SUFFIXES, journals_of
 from pointtta_ros.io.bag_writer import BagWriter
 from pointtta_ros.io.clouds import CLOUD_SUFFIXES
-from pointtta_ros.io.files import suffix_of
+from pointtta_ros.io.files import head_of, suffix_of
 from pointtta_ros.io.messages import Outgoing, header
 from pointtta_ros.io.pointcloud2 import cloud_message
 
@@ -33,7 +38,7 @@ class Job(ABC):
     csv_columns: tuple[str, ...] = ()  # of `csv_row`, where a .csv is a table of frames and no cloud
 
     @abstractmethod
-    def write_shape(self, path: Path, frame: Any, metres_per_unit: float) -> None: ...
+    def write_shape(self, path: Path, frame: Any, metres_per_unit: float, comment: str) -> None: ...
 
     @abstractmethod
     def advice(self, frame: Any, units: str) -> str:
@@ -74,23 +79,63 @@ class Output(contextlib.AbstractContextManager):
         return bool(self._suffix) and not self._is_one_file and self.written > 1
 
     def targets(self) -> Sequence[Path]:
-        return [self.path] if self._is_one_file else [self._frame_path(index) for index in self._source.indices]
+        """What this run replaces: its own files, and an earlier run's that would pass for them."""
+        if self._is_one_file:
+            return [self.path]
+        own = [self._frame_path(index) for index in self._source.indices]
+        folder = self.path.parent if self._suffix else self.path
+        others = set(folder.iterdir() if folder.is_dir() else ()) - set(own)
+        return own + sorted(filter(self._is_left_over, others))
 
     def write(self, step: Step, stream: "Stream", metres_per_unit: float) -> None:
-        if not self._is_one_file:
-            self.written += self._write_frame_file(step, metres_per_unit)
-            return
         if self._write is None and step.frame is None:
             self._early.append(step.without_cloud())
             return
-        self._write = self._write or self._open(stream)
-        for each in [*self._early, step]:
-            self._write(each)
-            self.written += 1
+        with self._failing():
+            self._write = self._write or self._open(stream, metres_per_unit)
+            for each in [*self._early, step]:
+                self._write(each)
+                self.written += self._is_one_file
         self._early.clear()
 
     def __exit__(self, *_: object) -> None:
-        self._stack.close()
+        with self._failing():
+            self._stack.close()
+
+    @contextlib.contextmanager
+    def _failing(self) -> Iterator[None]:
+        """A table or a database that a full disk cut short is removed. MCAP can be read up to the cut."""
+        try:
+            yield
+        except (OSError, sqlite3.Error) as error:
+            with contextlib.suppress(OSError, sqlite3.Error):
+                self._stack.close()
+            if self._is_one_file and self._storage != ".mcap":
+                _clear(self.path)
+            self.written = 0
+            raise InputError(f"cannot write {self.path}: {getattr(error, 'strerror', None) or error}") from error
+
+    @property
+    def _storage(self) -> str:
+        """With no ending, that of the input: it is the one that the user's ROS is known to play."""
+        return self._suffix or (".db3" if ".db3" in self._source.files[0].name else ".mcap")
+
+    def _is_left_over(self, file: Path) -> bool:
+        if not file.is_file() or (self._source.path.is_file() and not self._source.is_sequence):
+            return False
+        if self._suffix:
+            stem = self.path.name[: -len(self._suffix)]
+            return bool(re.fullmatch(rf"{re.escape(stem)}_\d{{6}}{re.escape(self._suffix)}", file.name))
+        return file.name not in self._all_names and self._mark(file).encode() in head_of(file)[:200]
+
+    @functools.cached_property
+    def _all_names(self) -> set[str]:
+        return {self._frame_path(index).name for index in range(len(self._source.files))}
+
+    def _mark(self, file: Path) -> str:
+        """What tells a folder's result from the user's own files, from copies, and from another input's results."""
+        digest = hashlib.sha256(os.fsencode(self._source.path.resolve() / file.name)).hexdigest()
+        return "" if self._suffix else f"pointtta {self._job.name} {digest[:16]}"
 
     def _frame_path(self, index: int) -> Path:
         if not self._suffix:
@@ -103,28 +148,30 @@ class Output(contextlib.AbstractContextManager):
             return self.path
         return self.path.with_name(f"{self.path.name[: -len(self._suffix)]}_{index:06d}{self._suffix}")
 
-    def _write_frame_file(self, step: Step, metres_per_unit: float) -> bool:
+    def _write_frame_file(self, step: Step, metres_per_unit: float) -> None:
         path = self._frame_path(step.arrival.index)
         if step.frame is not None and self._suffix in (".png", ".jpg"):
             from pointtta_ros.evaluation.results.pictures import both_sides, save_picture
 
             title = step.arrival.name or f"frame {step.arrival.index}"
             save_picture(path, both_sides(self._job.view(title + " (refused)" * bool(step.reason), step.frame)))
-            return True
-        if step.state == "ok":
-            self._job.write_shape(path, step.frame, metres_per_unit)
-        elif step.state == "refused":  # an earlier run's file would pass for this one's result
+        elif step.state == "ok":
+            self._job.write_shape(path, step.frame, metres_per_unit, self._mark(path))
+        else:
             path.unlink(missing_ok=True)
-        return step.state == "ok"
+            return
+        self.written += 1
 
-    def _open(self, stream: "Stream") -> Callable[[Step], None]:
-        for earlier in list(self.path.iterdir()) if self.path.is_dir() else [self.path]:
-            earlier.unlink(missing_ok=True)
-        self.path.parent.mkdir(parents=True, exist_ok=True)
+    def _open(self, stream: "Stream", metres_per_unit: float) -> Callable[[Step], None]:
         job, source = self._job, self._source
+        if not self._is_one_file:
+            for earlier in self.targets()[1:]:  # the first is replaced in one step
+                earlier.unlink(missing_ok=True)
+            return lambda step: self._write_frame_file(step, metres_per_unit)
+        _clear(self.path)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
         if self._is_bag:
-            # The input's storage is the one that the user's ROS is known to play.
-            bag = self._stack.enter_context(BagWriter(self.path, ".db3" if ".db3" in source.files[0].name else ".mcap"))
+            bag = self._stack.enter_context(BagWriter(self.path, self._storage))
             return lambda step: self._write_messages(bag, step, stream)
         if self._suffix == ".json":
             head = {"job": job.name, "input": str(source.path), "settings": stream.settings.as_dict()}
@@ -144,3 +191,12 @@ class Output(contextlib.AbstractContextManager):
         diagnostics = {"header": header("", step.arrival.time_ns), "status": [status]}
         for message in [*messages, Outgoing("/diagnostics", "diagnostic_msgs/msg/DiagnosticArray", diagnostics)]:
             bag.write(message, step.arrival.time_ns)
+
+
+def _clear(path: Path) -> None:
+    """Removes a file, or what a bag's folder holds. sqlite would apply an old journal to the new database."""
+    for each in list(path.iterdir()) if path.is_dir() else [path, *journals_of(path)]:
+        if each.is_dir() and not each.is_symlink():
+            shutil.rmtree(each)
+        else:
+            each.unlink(missing_ok=True)

@@ -22,6 +22,7 @@ from pointtta_ros.geometry.transforms import transformed
 from pointtta_ros.io.pointcloud2 import Cloud
 from pointtta_ros.io.structures import Structure, near_organ
 from pointtta_ros.io.units import LPS_FROM_RAS, METRES_PER
+from pointtta_ros.registration.labels import is_organ
 
 if TYPE_CHECKING:
     from pointtta_ros.streams.registration import RegistrationStream
@@ -72,12 +73,13 @@ class RegistrationScorer(Scorer):
         """With no truth, a few patches of each scan are kept from the registration, to be measured against."""
         cloud = super().alter(cloud, index)
         points, self._held_out = cloud.points, None
-        if self.has_truth or len(points) < 100:
+        labels = cloud.fields.get(self.settings.label_field)
+        on_organ = np.ones(len(points), bool) if labels is None else is_organ(labels, self.settings.organ_label)
+        if self.has_truth or on_organ.sum() < 100:
             return cloud
-        centres = points[np.random.default_rng(index).choice(len(points), HELD_OUT_PATCHES)]
+        centres = points[np.random.default_rng(index).choice(np.flatnonzero(on_organ), HELD_OUT_PATCHES)]
         apart = distances(points, centres)
-        is_held = apart <= np.quantile(apart, HELD_OUT_SHARE)
-        on_organ = cloud.fields[name] == self.settings.organ_label if (name := self.settings.label_field) else True
+        is_held = apart <= np.quantile(apart[on_organ], HELD_OUT_SHARE)
         self._held_out = points[is_held & on_organ] * METRES_PER[self.settings.cloud_units]
         return replace(cloud, points=points[~is_held], fields={k: v[~is_held] for k, v in cloud.fields.items()})
 

@@ -10,6 +10,7 @@ from pointtta_ros.streams.settings import CompletionStreamSettings, Registration
 @dataclass(frozen=True)
 class SourceSettings(Settings):
     topic: str = setting("", "The bag's cloud topic. Unset: the only one.")
+    columns: tuple[str, ...] = setting((), "The names of a table's, an array's or a .bin's columns, as in id x y z.")
     first_frame: int = setting(0, "Clouds to pass over at the start.", low=0)
     frames: int = setting(0, "The most clouds to process; 0 is all.", low=0)
     every: int = setting(1, "Process one cloud in this many.", low=1)

@@ -62,7 +62,7 @@ class FileSource:
         for index in self.indices:
             file, time_ns = self.files[index], FIRST_FILE_NS + round(index * 1e9 / self.settings.file_rate_hz)
             try:
-                read = read_cloud(file, units, [label_field] if label_field else [])
+                read = read_cloud(file, units, [label_field] if label_field else [], self.settings.columns)
             except InputError as error:
                 yield Arrival(index, file.name, time_ns, None, str(error))
                 continue

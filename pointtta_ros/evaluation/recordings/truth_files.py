@@ -32,7 +32,7 @@ class RowsByFrame:
     """Which rows are about a frame: by stamp, file name or frame number. With none of these, all are."""
 
     def __init__(self, table: TextTable) -> None:
-        self._count = len(table.lines)
+        self._count = len(table.texts(0))
         self._stamps_s = self._files = self._frames = None
         if (column := table.find("stamp_ns", "timestamp_ns")) is not None:
             self._stamps_s = table.numbers([column])[:, 0] / 1e9
@@ -62,7 +62,7 @@ def read_boxes(path: str | Path, units: str) -> tuple[list[TrueBox], RowsByFrame
         if not (np.abs(yaws) < 3 * np.pi).all():
             raise InputError("yaw is not in radians; if it is in degrees, name the column yaw_deg")
         if (sizes <= 0).any():
-            raise InputError(f"line {table.lines[int((sizes <= 0).any(axis=1).argmax())][0]} has a size of 0 or less")
+            raise InputError(f"line {table.line_number(int((sizes <= 0).any(1).argmax()))} has a size of 0 or less")
         kinds = _texts(table, "class", "label", "type", "category")
         tracks = _texts(table, "track", "track_id", "id")
         poses = [rigid(yaw_rotation(yaw), centre) for yaw, centre in zip(yaws, centres, strict=True)]
@@ -81,10 +81,10 @@ def _lengths(table: TextTable, choices: tuple | list, units: str) -> np.ndarray:
         raise InputError(f"it needs a header with the columns {', '.join(choices[0])}")
     lengths = table.metres(columns, units)
     if not (finite := np.isfinite(lengths).all(axis=1)).all():
-        raise InputError(f"line {table.lines[int(finite.argmin())][0]} holds a number that is not finite")
+        raise InputError(f"line {table.line_number(int(finite.argmin()))} holds a number that is not finite")
     return lengths
 
 
 def _texts(table: TextTable, *names: str) -> list[str]:
     column = table.find(*names)
-    return [""] * len(table.lines) if column is None else table.texts(column)
+    return [""] * len(table.texts(0)) if column is None else table.texts(column)

@@ -1,0 +1,95 @@
+# Every setting of completion_node, at its default; `make docs` writes this file. Edit a copy.
+# The key /** keeps it in force when the node is renamed or put in a namespace.
+/**:
+  ros__parameters:
+    # Refresh as many objects a frame as this rate allows. 0: the input's rate. (0 to 1000 Hz)
+    target_rate_hz: 0.0
+    # Where the save service writes the continually adapted weights.
+    save_path: ""
+
+    # Configure and activate without a lifecycle manager.
+    autostart: true
+    # Reliability of the input topics; auto follows their publishers. (auto, reliable, best_effort)
+    reliability: "auto"
+    # Publish diagnostics after each cloud too.
+    report_every_frame: false
+    # Report STALE after this long without a cloud. (0.1 to 3600 s)
+    stale_after_s: 3.0
+
+    # Each cloud is one object, cut out already, and no scene.
+    object: false
+    # The robot's frame, z up. auto: base_link if TF has it. Empty: use none.
+    base_frame: "auto"
+    # The cloud's axis that points up; minus_y in an optical frame. auto: from TF, else from the ground or table. (auto,
+    # x, y, z, minus_x, minus_y, minus_z)
+    up_axis: "auto"
+    # auto: complete the detected boxes, and find objects in clouds that have none. always: skip such clouds. (auto,
+    # always, never)
+    use_detections: "auto"
+    # How far the stamps of a cloud and its detections may differ. (0 to 60 s)
+    detection_tolerance_s: 0.02
+    # Publish a TF frame for each object.
+    publish_tf: false
+    # Object frames are named this, then _ and the id.
+    child_frame: "object"
+
+    # The unit of the cloud's coordinates. (m, cm, mm)
+    cloud_units: "m"
+    # Larger clouds are skipped. (1 to 10000000)
+    max_cloud_points: 5000000
+    # The sensor's TF frame, if clouds come in another one.
+    sensor_frame: ""
+    # Where the sensor stands in the cloud's frame, if TF does not say. Unset: at the origin. (3 numbers, -1000000000 to
+    # 1000000000 m)
+    # viewpoint: [0.0, 0.0, 0.0]
+    # A frame that does not move. auto: odom if TF has it. Empty: work without odometry.
+    fixed_frame: "auto"
+    # How long a cloud waits for the TF and detections of its stamp. (0 to 5 s)
+    wait_s: 0.3
+
+    # The most points in all objects of a frame together. (1024 to 16777216)
+    max_output_points: 65536
+    # Tracked objects that are completed anew each frame; the rest are carried along. May be a fraction. (0 to 1024)
+    refresh_objects: 32.0
+    # Scans of a track that are fused; 1 turns fusion off. (1 to 32)
+    fused_views: 8
+    # A track ends when its object has not been seen for this long. (0.01 to 3600 s)
+    track_timeout_s: 2.0
+    # Give each object a closed mesh too.
+    mesh: false
+
+    # Ignore points nearer to the sensor. (at least 0 m)
+    min_range_m: 0.0
+    # Ignore points farther away; 0 is no limit. (at least 0 m)
+    max_range_m: 0.0
+    # Use only points within x_min, y_min, z_min, x_max, y_max, z_max in the base frame, or without one in the cloud's.
+    # (6 numbers, m)
+    # region: [0.0, 0.0, 0.0, 0.0, 0.0, 0.0]
+    # Ignore the robot's own points, x_min, y_min, z_min, x_max, y_max, z_max in the base frame, or without one in the
+    # cloud's. (6 numbers, m)
+    # body: [0.0, 0.0, 0.0, 0.0, 0.0, 0.0]
+    # Points this near the ground or table belong to it; 0 suits it to the scene. (0 to 10 m)
+    support_tolerance_m: 0.0
+    # A gap this wide parts two objects; 0 suits it to the scene and the range. (0 to 10 m)
+    cluster_gap_m: 0.0
+    # Clusters of fewer points are scraps. (4 to 1000000)
+    min_points: 40
+    # Longer clusters are background. (at least 0.001 m)
+    max_size_m: 13.0
+    # Leave out walls, poles, foliage and what floats.
+    skip_background: true
+    # The most objects of a frame; the nearest are kept. (1 to 1024)
+    max_objects: 256
+
+    # A checkpoint from `pointtta train completion`; empty for the shipped one.
+    weights: ""
+    # Adaptation steps for each object; 0 turns adaptation off. (0 to 10)
+    steps: 3
+    # feedback adapts pose, scale and tokens; pointmac takes the paper's gradient steps on the encoder; auto is feedback
+    # if the backbone has it. (auto, feedback, pointmac)
+    adaptation: "auto"
+    # Keep learning from the later views of tracked objects.
+    continual: false
+
+    # Where to compute: auto, cpu, cuda or cuda:N.
+    device: "auto"

@@ -1,0 +1,80 @@
+# Every setting of registration_node, at its default; `make docs` writes this file. Edit a copy.
+# The key /** keeps it in force when the node is renamed or put in a namespace.
+/**:
+  ros__parameters:
+    # Configure and activate without a lifecycle manager.
+    autostart: true
+    # Reliability of the input topics; auto follows their publishers. (auto, reliable, best_effort)
+    reliability: "auto"
+    # Publish diagnostics after each cloud too.
+    report_every_frame: false
+    # Report STALE after this long without a cloud. (0.1 to 3600 s)
+    stale_after_s: 3.0
+
+    # The organ: a mesh or a NIfTI mask.
+    mesh: ""
+    # Tumours, vessels and landmarks in the mesh's frame: meshes, labelled NIfTI masks or Slicer markups.
+    # structures: [first, second]
+    # The cloud's field that holds organ_label on the organ.
+    label_field: ""
+    # Turn off for clouds merged from many views, or from CT.
+    use_viewpoint: true
+    # Publish TF frames for the organ and its structures.
+    publish_tf: true
+    # The organ's TF frame. Structures get this, then _ and their name.
+    child_frame: "liver"
+    # The frame of all outputs. Empty: the cloud's.
+    parent_frame: ""
+    # The overlay's image is rectified. If not, distortion is applied.
+    image_rectified: true
+
+    # The unit of the cloud's coordinates. (m, cm, mm)
+    cloud_units: "m"
+    # Larger clouds are skipped. (1 to 10000000)
+    max_cloud_points: 5000000
+    # The sensor's TF frame, if clouds come in another one.
+    sensor_frame: ""
+    # Where the sensor stands in the cloud's frame, if TF does not say. Unset: at the origin. (3 numbers, -1000000000 to
+    # 1000000000 m)
+    # viewpoint: [0.0, 0.0, 0.0]
+    # A frame that does not move. auto: odom if TF has it. Empty: work without odometry.
+    fixed_frame: "auto"
+    # How long a cloud waits for the TF and detections of its stamp. (0 to 5 s)
+    wait_s: 0.3
+
+    # Units of the mesh; auto tells m from mm by its size. (auto, m, cm, mm)
+    mesh_units: "auto"
+    # Axes of the mesh file; auto follows its header, else LPS. (auto, lps, ras)
+    mesh_axes: "auto"
+    # The organ's label, if the mesh is a mask with several. (0 to 2147483647)
+    mesh_label: 0
+    # search tries thousands of poses; learned is the matcher alone; auto searches, and asks the matcher in doubt.
+    # (auto, search, learned)
+    method: "auto"
+    # unknown also finds the scan's scale, as monocular input needs. (metric, unknown)
+    scale: "metric"
+    # Refuse a pose whose expected error is larger. (0 to 1 m)
+    max_error_m: 0.015
+    # Refuse a pose that beats a different one by less; higher is stricter. (0 to 100)
+    min_margin: 1.0
+    # Given labels, keep the points with this one; -1 keeps all above zero. (-1 to 4294967296)
+    organ_label: -1
+    # Keep only points in this box of the scan's frame: least x, y, z, then greatest. (6 numbers, m)
+    # region: [0.0, 0.0, 0.0, 0.0, 0.0, 0.0]
+    # Nodes and commands output the deformed organ and structures.
+    elastic: true
+    # Search again after this long without an accepted frame. (0 to 3600 s)
+    max_gap_s: 2.0
+    # Where prepared organs are kept; empty for the user's cache, none for nowhere.
+    cache_dir: ""
+
+    # How the matcher adapts to a scan. auto runs it with and without LN, and lets the frame's evidence choose. (auto,
+    # none, ln, pea, purge_gate, point_tta)
+    adaptation: "auto"
+    # Carry the statistics of ln and pea from one accepted frame to the next.
+    continual: false
+    # A matcher checkpoint from `pointtta train registration`; empty for the shipped one.
+    weights: ""
+
+    # Where to compute: auto, cpu, cuda or cuda:N.
+    device: "auto"
