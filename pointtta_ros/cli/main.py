@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -40,6 +41,8 @@ class Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     log, handler = logging.getLogger("pointtta_ros"), _StderrHandler()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a target's name need not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:

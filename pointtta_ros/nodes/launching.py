@@ -105,7 +105,8 @@ def _without(params_file: Path, names: Container[str]) -> Path:
             for _, value in node.value:
                 strip(value)
 
-    strip(tree := yaml.compose(params_file.read_bytes(), yaml.SafeLoader))
+    tree: Any = yaml.compose(params_file.read_bytes(), yaml.SafeLoader)
+    strip(tree)
     copy = Path(temporary_folder(), params_file.name)
     copy.write_text(yaml.serialize(tree, allow_unicode=True), encoding="utf-8")
     return copy
