@@ -113,7 +113,7 @@ class CompletionStream(Stream[CompletionStreamSettings, CompletionFrame]):
         axis = self.settings.up_axis
         if axis != "auto":
             return np.eye(3)["xyz".index(axis[-1])] * (-1 if axis.startswith("minus") else 1)
-        return next((T[2, :3] for T in (context.T_base_cloud, context.T_world_cloud) if T is not None), None)
+        return None if context.T_base_cloud is None else context.T_base_cloud[2, :3]
 
 
 def _with_class(completed: CompletedObject, detections: list[Any]) -> CompletedObject:
