@@ -23,7 +23,7 @@ pytest: $(VENV)/installed-tools $(VENV)/installed-ros
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 docs: $(VENV)/installed  ## Write docs/settings.md and config/*.yaml from the settings
-	$(BIN)/python tools/write_settings.py
+	$(BIN)/python -m tools.write_settings
 
 libraries:  # for venv, and what Open3D links to
 	@tools/system_packages.sh python3-venv libegl1 libgl1 libgomp1 libusb-1.0-0

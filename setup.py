@@ -38,7 +38,6 @@ setup(
         "pynrrd>=1",
         "pypcd4>=1.5",
         "pyyaml>=5.4",
-        "rich>=13",
         "rosbags>=0.11",
         "safetensors>=0.4",
         "scikit-image>=0.19",
@@ -55,7 +54,7 @@ setup(
     extras_require={
         # torch needs setuptools 77 or later, which needs a newer packaging than Ubuntu has. colcon refuses 80.
         "colcon": ["packaging>=24.2", "setuptools<80"],
-        "test": ["hypothesis", "pytest>=7", "pytest-xdist", "wheel", "triton; sys_platform == 'linux'"],
+        "test": ["grimp", "hypothesis", "pytest>=7", "pytest-xdist", "wheel", "triton; sys_platform == 'linux'"],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
     },
     entry_points={

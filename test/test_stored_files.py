@@ -15,14 +15,14 @@ from helpers.bags import read_bag
 from safetensors.torch import load_file
 
 from pointtta_ros.cli.main import main
-from pointtta_ros.completion.networks.network import Network, heads_path
+from pointtta_ros.completion.model.networks.network import Network, heads_path
 from pointtta_ros.completion.simulation.scenes import table_top
-from pointtta_ros.evaluation.recordings.demo_data import write_theatre
 from pointtta_ros.evaluation.results.comparison import earlier_tables
 from pointtta_ros.io.clouds import read_cloud, write_cloud
 from pointtta_ros.io.pointcloud2 import decode
-from pointtta_ros.registration.matcher.storage import load_matcher
+from pointtta_ros.registration.learned.matcher.storage import load_matcher
 from pointtta_ros.settings import from_flags
+from pointtta_ros.streams.replay.demo_data import write_theatre
 from pointtta_ros.streams.settings import CompletionNodeSettings, RegistrationNodeSettings
 
 STORED = Path(__file__).with_name("stored") / "format_1"

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from pointtta_ros.settings import DeviceSettings, NodeSettings
-from pointtta_ros.settings.pages import groups, markdown_table, parameter_file
 from pointtta_ros.streams.settings import CompletionNodeSettings, RegistrationNodeSettings, StreamSettings
+from tools.settings_pages import groups, markdown_table, parameter_file
 
 ROOT = Path(__file__).parents[1]
 JOBS = {"completion": CompletionNodeSettings, "registration": RegistrationNodeSettings}

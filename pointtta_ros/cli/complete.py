@@ -10,14 +10,13 @@ import numpy as np
 from pointtta_ros.cli.replaying import add_input_and_output, run_job
 from pointtta_ros.cli.targets import check_targets
 from pointtta_ros.errors import InputError
-from pointtta_ros.evaluation.recordings.box_files import BoxFile
-from pointtta_ros.evaluation.recordings.outputs import Job
-from pointtta_ros.evaluation.recordings.settings import CompletionReplaySettings
-from pointtta_ros.evaluation.recordings.sources import Arrival
-from pointtta_ros.evaluation.results.views import View, completion_view
 from pointtta_ros.io.clouds import WRITABLE_CLOUD_SUFFIXES, write_cloud
 from pointtta_ros.io.meshes import write_mesh
 from pointtta_ros.settings import add_flags, from_flags
+from pointtta_ros.streams.replay.box_files import BoxFile
+from pointtta_ros.streams.replay.outputs import Job
+from pointtta_ros.streams.replay.settings import CompletionReplaySettings
+from pointtta_ros.streams.views import View, completion_view
 
 if TYPE_CHECKING:
     from pointtta_ros.streams.completion_frame import CompletionFrame
@@ -101,17 +100,12 @@ def run(args: argparse.Namespace) -> int:
     def make_stream() -> Any:
         from pointtta_ros.streams.completion import CompletionStream
 
-        stream = CompletionStream(settings)
-        if boxes:
-            del stream.side_inputs["detections"]  # the file takes the place of the bag's
-        return stream
-
-    def announce(arrival: Arrival) -> None:
-        if boxes and arrival.cloud:
-            make_stream().on_detections(boxes.detections(arrival))
+        return CompletionStream(settings)
 
     other_inputs = [settings.weights, settings.scene_weights, args.boxes]
-    code = run_job(args, CompletionJob(), settings, make_stream, _describe, other_inputs, announce)
+    code = run_job(
+        args, CompletionJob(), settings, make_stream, _describe, other_inputs, boxes.with_detections if boxes else None
+    )
     if boxes and not boxes.matched:
         raise InputError(f"no row of {args.boxes} has the stamp, file name or frame number of any cloud")
     if args.save_weights:

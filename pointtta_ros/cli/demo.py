@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pointtta_ros.errors import InputError
-from pointtta_ros.evaluation.recordings.replay import Step, replay
-from pointtta_ros.evaluation.recordings.settings import CompletionReplaySettings, RegistrationReplaySettings
-from pointtta_ros.evaluation.recordings.sources import open_source
-from pointtta_ros.evaluation.results.views import View, completion_view, registration_view
 from pointtta_ros.settings import DeviceSettings, add_flags, from_flags
+from pointtta_ros.streams.replay.run import Step, replay
+from pointtta_ros.streams.replay.settings import CompletionReplaySettings, RegistrationReplaySettings
+from pointtta_ros.streams.replay.sources import open_source
+from pointtta_ros.streams.views import View, completion_view, registration_view
 
 if TYPE_CHECKING:
     from pointtta_ros.streams.stream import Stream
@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
     if not args.overwrite and (taken := [name for name in NAMES if (folder / name).exists()]):
         raise InputError(f"{folder / taken[0]} exists; choose another folder with -o, or add --overwrite")
     log.info("The first run compiles its kernels, which takes a minute or two.")
-    from pointtta_ros.evaluation.results.pictures import Panel, save_picture
+    from pointtta_ros.streams.pictures import Panel, save_picture
 
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".pointtta-", dir=folder) as scratch:
@@ -73,9 +73,9 @@ def run(args: argparse.Namespace) -> int:
 
 def _complete(folder: Path, device: str) -> tuple[View, View]:
     from pointtta_ros.completion.simulation.scenes import street, table_top
-    from pointtta_ros.evaluation.recordings.demo_data import write_scene_bag
     from pointtta_ros.io.clouds import write_cloud
     from pointtta_ros.streams.completion import CompletionStream
+    from pointtta_ros.streams.replay.demo_data import write_scene_bag
 
     log.info("generating a street and a table")
     scenes = street(objects=5, points=100_000), table_top()
@@ -94,9 +94,9 @@ def _complete(folder: Path, device: str) -> tuple[View, View]:
 
 
 def _register(folder: Path, device: str) -> View:
-    from pointtta_ros.evaluation.recordings.demo_data import write_theatre
-    from pointtta_ros.evaluation.recordings.truth_files import read_landmark_pairs
     from pointtta_ros.streams.registration import RegistrationStream
+    from pointtta_ros.streams.replay.demo_data import write_theatre
+    from pointtta_ros.streams.replay.label_files import read_landmark_pairs
 
     log.info("generating an organ and a laparoscope's view of it")
     write_theatre(folder, THEATRE_FRAMES)

@@ -22,7 +22,7 @@ LIBRARIES = {
     "safetensors": ("safetensors", "weights"),
     "transforms3d": ("transforms3d", "poses"),
     "yaml": ("pyyaml", "settings files"),
-    "rich": ("rich", "the command line"),
+    "tqdm": ("tqdm", "the command line"),
     "open3d": ("open3d", "thinning meshes, and simulating scans"),
     "trimesh": ("trimesh", "mesh files"),
     "laspy": ("laspy", "LAS files"),

@@ -8,13 +8,13 @@ import numpy as np
 from transforms3d.quaternions import mat2quat
 
 from pointtta_ros.cli.replaying import add_input_and_output, run_job
-from pointtta_ros.evaluation.recordings.outputs import Job
-from pointtta_ros.evaluation.recordings.settings import RegistrationReplaySettings
-from pointtta_ros.evaluation.results.views import View, registration_view
 from pointtta_ros.io.clouds import WRITABLE_CLOUD_SUFFIXES, write_cloud
 from pointtta_ros.io.meshes import WRITABLE_MESH_SUFFIXES, write_mesh
 from pointtta_ros.io.units import METRES_PER, organ_units
 from pointtta_ros.settings import add_flags, from_flags
+from pointtta_ros.streams.replay.outputs import Job
+from pointtta_ros.streams.replay.settings import RegistrationReplaySettings
+from pointtta_ros.streams.views import View, registration_view
 
 if TYPE_CHECKING:
     from pointtta_ros.streams.registration_frame import RegistrationFrame

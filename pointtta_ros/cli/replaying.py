@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from pointtta_ros.cli.targets import check_targets
-from pointtta_ros.evaluation.recordings.outputs import Job, Output
-from pointtta_ros.evaluation.recordings.replay import Step, replay
-from pointtta_ros.evaluation.recordings.sources import Arrival, open_source
-from pointtta_ros.io.units import METRES_PER
+from pointtta_ros.streams.replay.outputs import Job, Output
+from pointtta_ros.streams.replay.run import Alter, Step, replay
+from pointtta_ros.streams.replay.sources import open_source
 
 NO_RESULT = 1
 
@@ -40,21 +39,21 @@ def run_job(
     make_stream: Callable[[], Any],
     describe: Callable[[Any], str],
     other_inputs: Iterable[str] = (),
-    announce: Callable[[Arrival], None] = lambda arrival: None,
+    alter: Alter | None = None,
 ) -> int:
     states: Counter[str] = Counter()
     refusals: Counter[str] = Counter()
     examples: dict[str, str] = {}
     advice: list[str] = []  # worth giving only if every frame calls for some
     with open_source(args.input, settings) as source, contextlib.ExitStack() as stack:
-        outputs = [stack.enter_context(Output(path, job, source)) for path in args.output]
+        outputs = [stack.enter_context(Output(path, job, source, settings)) for path in args.output]
         inputs = [*source.files, *(Path(each).expanduser() for each in (*other_inputs, args.config) if each)]
         check_targets([path for output in outputs for path in output.targets()], inputs, args.overwrite)
         stream = make_stream()
 
         def consume(step: Step) -> None:
             for output in outputs:
-                output.write(step, stream, METRES_PER[settings.cloud_units])
+                output.write(step)
             states[step.state] += 1
             if step.frame is not None and "" not in advice:
                 advice[:] = [job.advice(step.frame, settings.cloud_units)]
@@ -66,7 +65,7 @@ def run_job(
                 print(f"{step.arrival.name or source.path.name}: {describe(step.frame)}")
 
         try:
-            replay(source, stream, consume, announce=announce)
+            replay(source, stream, consume, alter)
         finally:
             if len(source.indices) > 1 and states:
                 print(f"{states.total()} clouds: " + ", ".join(f"{count} {state}" for state, count in states.items()))

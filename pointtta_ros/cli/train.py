@@ -1,17 +1,18 @@
 """Trains or fine-tunes a network. Under torchrun, the processes train one network together."""
 
 import argparse
+from functools import partial
 from importlib import import_module
 from typing import NamedTuple
 
-from pointtta_ros.cli.main import Parser
+from pointtta_ros.cli.parser import Parser
 from pointtta_ros.completion.training.settings import CompletionTrainingSettings, SceneTrainingSettings
 from pointtta_ros.learning.training_settings import TrainingSettings
-from pointtta_ros.registration.learned_settings import MatcherTrainingSettings
+from pointtta_ros.registration.learned.settings import MatcherTrainingSettings
 from pointtta_ros.settings import add_flags, from_flags
 
 
-class Job(NamedTuple):
+class Trainable(NamedTuple):
     settings: type[TrainingSettings]
     data: str  # the setting that names its data
     module: str
@@ -19,23 +20,28 @@ class Job(NamedTuple):
 
 
 JOBS = {
-    "completion": Job(CompletionTrainingSettings, "data", "completion.training.task"),
-    "scene": Job(SceneTrainingSettings, "data", "completion.training.scene_task", "--scene-weights"),
-    "registration": Job(MatcherTrainingSettings, "meshes", "registration.training.task"),
+    "completion": Trainable(CompletionTrainingSettings, "data", "completion.training.task"),
+    "scene": Trainable(SceneTrainingSettings, "data", "completion.training.scene_task", "--scene-weights"),
+    "registration": Trainable(MatcherTrainingSettings, "meshes", "registration.training.task"),
 }
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.add_argument("job", choices=JOBS, help="The network to train; add --help after it for its flags.")
-    if parser.words and parser.words[0] in JOBS:
-        settings, data, *_ = JOBS[parser.words[0]]
-        parser.add_argument(data, nargs="?", metavar=data.upper(), help=settings.specs()[data].help)
-        parser.add_argument("-o", "--output", metavar="FILE.safetensors", help=settings.specs()["output"].help)
-        add_flags(parser, settings, skip=(data, "output"))
+    parser.add_commands(
+        "JOB", {name: (f"train the {name} network", partial(_setup, job)) for name, job in JOBS.items()}
+    )
+
+
+def _setup(job: Trainable, parser: Parser) -> None:
+    specs = job.settings.specs()
+    parser.set_defaults(trainable=job)
+    parser.add_argument(job.data, nargs="?", metavar=job.data.upper(), help=specs[job.data].help)
+    parser.add_argument("-o", "--output", metavar="FILE.safetensors", help=specs["output"].help)
+    add_flags(parser, job.settings, skip=(job.data, "output"))
 
 
 def run(args: argparse.Namespace) -> int:
-    job = JOBS[args.job]
+    job = args.trainable
     settings = from_flags(job.settings, args)
     import_module(f"pointtta_ros.{job.module}").train(settings)
     print(f"wrote {settings.output}; use it with {job.flag}")

@@ -13,19 +13,19 @@ from numpy.typing import ArrayLike
 
 from pointtta_ros.arguments import checked_array, checked_pose
 from pointtta_ros.completion.inputs import checked_cloud
-from pointtta_ros.completion.model import ObjectModel
+from pointtta_ros.completion.model.object_model import ObjectModel
 from pointtta_ros.completion.objects import OUTPUT_POINTS, ObjectScan, Shape
 from pointtta_ros.completion.results import CATEGORIES, CompletedObject, SceneSummary
 from pointtta_ros.completion.scene.networks import SceneNetworks
 from pointtta_ros.completion.scene.reading import ORIGIN, Scene, SceneReader, read_object
 from pointtta_ros.completion.scene.segments import Segment
-from pointtta_ros.completion.scene.tracker import Tracker
-from pointtta_ros.completion.scene.tracks import Track, scan_of
 from pointtta_ros.completion.scene.unexplained import unexplained_rows
 from pointtta_ros.completion.settings import CompletionSettings
 from pointtta_ros.completion.surfaces import Surface, assemble, point_counts, uncompleted
+from pointtta_ros.completion.tracking.sightlines import depth_map
+from pointtta_ros.completion.tracking.tracker import ObjectTracker
+from pointtta_ros.completion.tracking.tracks import Track, scan_of
 from pointtta_ros.errors import InputError
-from pointtta_ros.geometry.sightlines import depth_map
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Completer:
         self.summary = SceneSummary()
         self._warned = {""}
         self._networks = SceneNetworks.load(self._settings.scene_weights)
-        self._reader, self._tracker = SceneReader(self._networks, tracking=True), Tracker()
+        self._reader, self._tracker = SceneReader(self._networks, tracking=True), ObjectTracker()
 
     @property
     def device(self) -> torch.device:
@@ -171,7 +171,7 @@ class Completer:
         trial = copy.copy(self)
         trial._settings = CompletionSettings(steps=self._settings.steps, mesh=self._settings.mesh)
         table, road = table_top(objects=1, points=8000), street(objects=2, points=8000).frame(0)
-        trial._reader, trial._tracker = SceneReader(self._networks, tracking=True), Tracker()
+        trial._reader, trial._tracker = SceneReader(self._networks, tracking=True), ObjectTracker()
         for index, dtype in enumerate((np.float32, np.float64)):
             frame = table.frame(index)
             trial.track(frame.points.astype(dtype), frame.stamp_s)

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from pointtta_ros.arguments import checked_array, checked_numbers, checked_points
+from pointtta_ros.completion.boxes import box_pose
 from pointtta_ros.errors import InputError
-from pointtta_ros.geometry.boxes import box_pose
 from pointtta_ros.geometry.transforms import rigid
 
 MAX_POINTS = 20_000_000

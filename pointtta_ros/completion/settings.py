@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from pointtta_ros.completion.model_settings import ModelSettings
+from pointtta_ros.completion.model.settings import ModelSettings
 from pointtta_ros.errors import InputError
 from pointtta_ros.settings import Settings, setting
 

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from pointtta_ros.completion.boxes import box_around, box_pose, fit_box, inside_box, yaw_of
 from pointtta_ros.completion.objects import OUTPUT_POINTS, Shape
 from pointtta_ros.completion.results import CompletedObject, ObjectMesh
 from pointtta_ros.completion.scene.segments import Segment
-from pointtta_ros.geometry.boxes import box_around, box_pose, fit_box, inside_box, yaw_of
-from pointtta_ros.geometry.nearby import borrowed_normals, move_into, moved
+from pointtta_ros.geometry.nearby import by_axis, move_into, moved, nearest_rows
 from pointtta_ros.geometry.sampling import unit
 from pointtta_ros.geometry.transforms import inverse, transformed
+from pointtta_ros.kernels import kernel
 
 _OUTLINE_POINTS = 2048
 _STRAY_SHARE = 0.045  # of the diagonal: a measured point farther from the shape and from all others is a stray
@@ -141,3 +142,34 @@ def _placed(box: np.ndarray, T_scan_frame: np.ndarray) -> tuple[np.ndarray, np.n
     T_scan_box, box = T_scan_frame @ box_pose(box), box.copy()
     box[:3], box[6] = T_scan_box[:3, 3], yaw_of(T_scan_box)
     return box, T_scan_box
+
+
+@kernel(fastmath=True)
+def borrowed_normals(
+    points: np.ndarray, eye: np.ndarray, surface: np.ndarray, normals: np.ndarray, radius_m: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's normal from the surface, or else towards the eye, and whether the point is no stray.
+
+    A stray is near neither the surface nor two other points; a part that the surface lacks is many points together.
+    """
+    found, distances = nearest_rows(points, by_axis(surface))
+    result, kept = np.empty((len(points), 3), np.float32), np.ones(len(points), np.bool_)
+    apart, count = np.empty(len(points), np.int64), 0
+    for i, j in enumerate(found):
+        if distances[i] < radius_m:
+            result[i, 0], result[i, 1], result[i, 2] = normals[j, 0], normals[j, 1], normals[j, 2]
+        else:
+            x, y, z = eye[0] - points[i, 0], eye[1] - points[i, 1], eye[2] - points[i, 2]
+            length = math.sqrt(x * x + y * y + z * z) + 1e-20
+            result[i, 0], result[i, 1], result[i, 2] = x / length, y / length, z / length
+            apart[count] = i
+            count += 1
+    for i in apart[:count]:
+        company = -1
+        for j in apart[:count]:
+            x, y, z = points[j, 0] - points[i, 0], points[j, 1] - points[i, 1], points[j, 2] - points[i, 2]
+            company += x * x + y * y + z * z < radius_m * radius_m
+            if company == 2:
+                break
+        kept[i] = company == 2
+    return result, kept

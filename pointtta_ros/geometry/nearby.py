@@ -53,34 +53,3 @@ def move_into(result: np.ndarray, T_target_source: np.ndarray, rows: np.ndarray,
 @kernel()
 def moved(T_target_source: np.ndarray, points: np.ndarray) -> np.ndarray:
     return move_into(np.empty((len(points), 3), np.float32), T_target_source, points, 1.0)
-
-
-@kernel(fastmath=True)
-def borrowed_normals(
-    points: np.ndarray, eye: np.ndarray, surface: np.ndarray, normals: np.ndarray, radius_m: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's normal from the surface, or else towards the eye, and whether the point is no stray.
-
-    A stray is near neither the surface nor two other points; a part that the surface lacks is many points together.
-    """
-    found, distances = nearest_rows(points, by_axis(surface))
-    result, kept = np.empty((len(points), 3), np.float32), np.ones(len(points), np.bool_)
-    apart, count = np.empty(len(points), np.int64), 0
-    for i, j in enumerate(found):
-        if distances[i] < radius_m:
-            result[i, 0], result[i, 1], result[i, 2] = normals[j, 0], normals[j, 1], normals[j, 2]
-        else:
-            x, y, z = eye[0] - points[i, 0], eye[1] - points[i, 1], eye[2] - points[i, 2]
-            length = math.sqrt(x * x + y * y + z * z) + 1e-20
-            result[i, 0], result[i, 1], result[i, 2] = x / length, y / length, z / length
-            apart[count] = i
-            count += 1
-    for i in apart[:count]:
-        company = -1
-        for j in apart[:count]:
-            x, y, z = points[j, 0] - points[i, 0], points[j, 1] - points[i, 1], points[j, 2] - points[i, 2]
-            company += x * x + y * y + z * z < radius_m * radius_m
-            if company == 2:
-                break
-        kept[i] = company == 2
-    return result, kept

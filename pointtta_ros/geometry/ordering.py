@@ -34,19 +34,6 @@ def ascending(keys: np.ndarray) -> np.ndarray:
 
 
 @kernel()
-def order_along(points: np.ndarray, x: float, y: float, z: float) -> np.ndarray:
-    """The rows, by how far they lie along a direction."""
-    along, keys = np.empty(len(points)), np.empty(len(points), np.int64)
-    least, most = np.inf, -np.inf
-    for i in range(len(points)):
-        along[i] = x * points[i, 0] + y * points[i, 1] + z * points[i, 2]
-        least, most = min(least, along[i]), max(most, along[i])
-    for i in range(len(points)):
-        keys[i] = max(int((along[i] - least) * ((_RANKS - 1) / (most - least + 1e-30))), 0)
-    return ascending(keys)
-
-
-@kernel()
 def grouped(labels: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
     """Group `g` is `rows[start[g] : start[g + 1]]`, in ascending order. Negative labels belong to none."""
     start = np.zeros(groups + 2, np.int64)
@@ -88,18 +75,3 @@ def shuffled_rows(points: np.ndarray, count: int) -> np.ndarray:
         if kept == count or share == 1:
             return rows[:kept]
         share = min(4 * share, 1.0)
-
-
-@kernel()
-def scattered(count: int) -> np.ndarray:
-    """Numbers in 0..1, of which every run is evenly spread."""
-    turns = np.empty(count)
-    for i in range(count):
-        turns[i] = i * 0.6180339887498949 - np.floor(i * 0.6180339887498949)
-    return turns
-
-
-@kernel()
-def scattered_order(count: int) -> np.ndarray:
-    """The numbers under `count`, in an order of which any leading part is evenly spread."""
-    return ascending((scattered(count) * 2**22).astype(np.int64))

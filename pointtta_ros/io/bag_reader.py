@@ -46,7 +46,7 @@ class Record(NamedTuple):
     data: bytes
 
 
-class Part(NamedTuple):
+class StorageFile(NamedTuple):
     topics: dict[str, Topic]
     records: Callable[[Collection[str]], Iterator[Record]]
 
@@ -79,7 +79,7 @@ class Bag(contextlib.AbstractContextManager):
         if not self.files:
             raise InputError(f"{self.path} is no bag: it has no {', '.join(BAG_SUFFIXES)} file")
         self.topics: dict[str, Topic] = {}
-        self._parts: list[Part] = []
+        self._parts: list[StorageFile] = []
         with contextlib.ExitStack() as stack:
             for file in self.files:
                 with _naming(file):
@@ -156,14 +156,14 @@ def _naming(file: Path) -> Iterator[None]:
         raise InputError(f"cannot read {file}: {cause(error)}") from error
 
 
-def _open(file: Path, stack: contextlib.ExitStack, may_be_empty: bool) -> Part:
+def _open(file: Path, stack: contextlib.ExitStack, may_be_empty: bool) -> StorageFile:
     if file.suffix.lower() == ".db3":
         file = _with_journal(file, stack)
     if file.stat().st_size <= EMPTY_BYTES.get(file.suffix.lower(), 0):
         if not may_be_empty:
             raise InputError("it is empty")
         log.warning("%s is empty, as when the recorder is killed just after a split; passing over it", file)
-        return Part({}, lambda names: iter(()))
+        return StorageFile({}, lambda names: iter(()))
     if file.suffix.lower() == ".zstd":
         import zstandard
 
@@ -187,7 +187,7 @@ def _open(file: Path, stack: contextlib.ExitStack, may_be_empty: bool) -> Part:
         for connection, time_ns, data in reader.messages([each for each in reader.connections if each.topic in names]):
             yield Record(connection.topic, time_ns, data)
 
-    return Part(topics, records)
+    return StorageFile(topics, records)
 
 
 def _scratch(stack: contextlib.ExitStack) -> Path:
@@ -207,7 +207,7 @@ def _with_journal(file: Path, stack: contextlib.ExitStack) -> Path:
     return folder / file.name
 
 
-def _mcap_part(file: Path) -> Part:
+def _mcap_part(file: Path) -> StorageFile:
     """Through the mcap package, which unlike rosbags also reads the ROS 1 profile and files without an end."""
     from mcap.reader import NonSeekingReader, SeekingReader
 
@@ -249,4 +249,4 @@ def _mcap_part(file: Path) -> Part:
         for name, (schema, channel) in described.items()
         if schema
     }
-    return Part(topics, lambda names: (Record(c.topic, m.log_time, m.data) for _, c, m in messages(names)))
+    return StorageFile(topics, lambda names: (Record(c.topic, m.log_time, m.data) for _, c, m in messages(names)))

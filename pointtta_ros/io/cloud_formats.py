@@ -162,7 +162,7 @@ def float32_rows(path: Path, request: Request) -> Columns:
 
 def _are_points(rows: np.ndarray, total: int) -> bool:
     """Read at a wrong width, a column takes turns at holding x, a colour and so on: its rows differ periodically."""
-    with np.errstate(invalid="ignore"):
+    with np.errstate(all="ignore"):
         if (rows[:, 3] < 0).mean() > 0.01 or (np.abs(rows[:, :3]) > 1e8).mean() > 0.01:
             return False
         for width in (each for each in range(3, 17) if total % each == 0):

@@ -19,32 +19,33 @@ class CompletionNode(StreamNode):
         super().__init__("completion", **options)
         self.add_trigger("~/save", self._save)
 
-    def load(self) -> tuple[Any, Any]:
+    def load(self) -> Any:
         from pointtta_ros.streams.completion import CompletionStream
 
-        stream, self._pacer = CompletionStream(self.settings), Pacer()
-        return stream, stream.completer.device
+        self._pacer, self._budget = Pacer(), 0.0
+        return CompletionStream(self.settings)
 
-    def describe(self, stream: Any, frame: Any, took_s: float) -> Status:
+    def budget(self) -> float:
+        rate_hz = self.settings.target_rate_hz
+        period_s = 1 / rate_hz if rate_hz else self.health.received.period_s
+        if self.input_is_latched and period_s > LONGEST_PERIOD_S:  # a map or a file: no later frame would catch up
+            self._budget = self.settings.max_objects
+        else:
+            self._budget = self._pacer.refresh(period_s, most=self.settings.refresh_objects)
+        return self._budget
+
+    def describe(self, frame: Any, took_s: float) -> Status:
         summary = frame.summary
         self._pacer.record(took_s, summary.network_s, summary.refresh_spent)
         values = {
             "objects": len(frame.objects),
             "waiting_objects": sum(not each.completed for each in frame.objects),
             "unexplained_points": len(summary.unexplained_rows),
-            "refresh_objects": stream.refresh,
+            "refresh_objects": self._budget,
             "support": summary.support,
             "left_out": ", ".join(f"{count} {reason}" for reason, count in summary.skipped.items()),
         }
         return Status(OK, "completing", values=values)
-
-    def prepare(self, stream: Any) -> None:
-        rate_hz = self.settings.target_rate_hz
-        period_s = 1 / rate_hz if rate_hz else self.health.received.period_s
-        if self.input_is_latched and period_s > LONGEST_PERIOD_S:  # a map or a file: no later frame would catch up
-            stream.refresh = self.settings.max_objects
-        else:
-            stream.refresh = self._pacer.refresh(period_s, most=self.settings.refresh_objects)
 
     def _save(self, stream: Any) -> str:
         if not self.settings.save_path:

@@ -11,14 +11,14 @@ import numpy as np
 from rclpy.node import Node
 from scipy import ndimage
 
+from pointtta_ros.completion.simulation.scenes import street
 from pointtta_ros.io.messages import Outgoing, header
-from pointtta_ros.io.pointcloud2 import decode
 from pointtta_ros.nodes import parameters
 from pointtta_ros.nodes.conversion import build, message_class
 from pointtta_ros.nodes.inputs import STATIC_TF_QOS
 from pointtta_ros.nodes.main import demo_node
-from pointtta_ros.nodes.recordings import Shot, generate_recording, to_and_fro
 from pointtta_ros.settings import Settings, setting
+from pointtta_ros.streams.replay.demo_data import scene_messages, theatre_messages, write_theatre
 
 WIDTH, HEIGHT = 640, 480
 K = np.array([[510.0, 0, WIDTH / 2], [0, 510.0, HEIGHT / 2], [0, 0, 1]])
@@ -39,17 +39,19 @@ class DemoNode(Node):
 
     def start(self) -> bool:
         folder = Path(self.settings.folder or self._scratch.name)
-        shots, indices = generate_recording(self.settings.job, folder)[0], itertools.count()
-        self.create_timer(1 / self.settings.rate_hz, lambda: self._play(to_and_fro(shots, next(indices))))
+        is_street = self.settings.job == "completion"
+        frames = (
+            list(map(street(points=60_000, moving=0).frame, range(30))) if is_street else write_theatre(folder, 100)
+        )
+        played = itertools.cycle([*frames, *reversed(frames)])  # so that the sensor never leaps
+        self.create_timer(1 / self.settings.rate_hz, lambda: self._play(next(played), is_street))
         self.get_logger().info(f"playing generated data from {folder}")
         return True
 
-    def _play(self, shot: Shot) -> None:
+    def _play(self, frame: Any, is_street: bool) -> None:
         time_ns = self.get_clock().now().nanoseconds
-        *outgoing, cloud = shot.messages(time_ns)
-        if self.settings.job == "registration":
-            outgoing += _camera(decode(build(cloud.msgtype, cloud.fields)).points, header(shot.frame, time_ns))
-        for topic, msgtype, fields in [*outgoing, cloud]:
+        images = [] if is_street else _camera(frame.points, header("camera", time_ns))
+        for topic, msgtype, fields in [*images, *(scene_messages if is_street else theatre_messages)(frame, time_ns)]:
             if topic not in self._outputs:
                 qos = STATIC_TF_QOS if topic == "/tf_static" else 5
                 self._outputs[topic] = self.create_publisher(message_class(msgtype), topic, qos)

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any
 
 from pointtta_ros.allocator import keep_freed_memory
-from pointtta_ros.errors import InputError, system_library_fix
+from pointtta_ros.errors import InputError, explain
 from pointtta_ros.nodes.dds import PROFILE, use_large_cloud_profile
 
 EXIT_WITHIN_S = 4.0  # ros2 launch escalates after 5
@@ -27,22 +27,6 @@ def registration_node() -> int:
 
 def demo_node() -> int:
     return _run("demo", "DemoNode")
-
-
-def explain(error: Exception) -> str:
-    if not isinstance(error, ImportError):
-        return str(error)
-    package = (error.name or "").partition(".")[0]
-    if package == "rclpy" or package.endswith(("_msgs", "_srvs", "_interfaces")):
-        return f"{error} in {sys.executable}. Source ROS 2's setup.bash, and install its packages with rosdep."
-    if fix := system_library_fix(str(error)):
-        return f"{error}; {fix}"
-    if not isinstance(error, ModuleNotFoundError):
-        return f"{error} in {sys.executable}. A package is installed but does not load; run `pointtta doctor`."
-    return (
-        f"{error} in {sys.executable}. A node runs in the Python that built it: install the requirements in a venv "
-        "made with --system-site-packages, and build there with `python -m colcon build`."
-    )
 
 
 def _run(module: str, class_name: str) -> int:

@@ -15,13 +15,12 @@ class RegistrationNode(StreamNode):
     def __init__(self, **options: Any) -> None:
         super().__init__("registration", **options)
 
-    def load(self) -> tuple[Any, Any]:
+    def load(self) -> Any:
         from pointtta_ros.streams.registration import RegistrationStream
 
-        stream = RegistrationStream(self.settings)
-        return stream, stream.registrar.device
+        return RegistrationStream(self.settings)
 
-    def describe(self, stream: Any, frame: Any, took_s: float) -> Status:
+    def describe(self, frame: Any, took_s: float) -> Status:
         fit = frame.fit
         values = {
             "source": fit.source,

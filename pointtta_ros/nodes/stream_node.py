@@ -1,6 +1,7 @@
 """What both nodes share: the lifecycle, parameters, topics and the watchdog."""
 
 import contextlib
+import functools
 import gc
 import time
 import traceback
@@ -17,12 +18,11 @@ from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 
 from pointtta_ros.allocator import return_freed_memory
-from pointtta_ros.errors import InputError
+from pointtta_ros.errors import InputError, explain
 from pointtta_ros.nodes import parameters
-from pointtta_ros.nodes.conversion import message_class
+from pointtta_ros.nodes.frame_loop import FrameLoop
 from pointtta_ros.nodes.health import ERROR, OK, STALE, WARN, Health, Status
 from pointtta_ros.nodes.inputs import STATIC_TF_QOS, Input
-from pointtta_ros.nodes.main import explain
 from pointtta_ros.nodes.worker import Worker
 from pointtta_ros.settings import NodeSettings
 
@@ -41,7 +41,9 @@ class StreamNode(LifecycleNode):
         super().__init__(name, **options)
         self.settings: Any = parameters.declare(self, self.settings_class)
         self.health = self._threads.enter_context(contextlib.closing(Health(self)))
-        self.worker = self._threads.enter_context(contextlib.closing(Worker(self)))
+        self.worker = self._threads.enter_context(contextlib.closing(Worker()))
+        self._loop: FrameLoop | None = None
+        self._last_arrival_s = time.monotonic()
         self._inputs: list[Input] = []
         self._tf_subscriptions: list[Any] = []
         self.add_on_set_parameters_callback(self._on_parameters)
@@ -53,19 +55,19 @@ class StreamNode(LifecycleNode):
         """Configures and activates, unless that is left to a lifecycle manager. False if it fails."""
         return not self.settings.autostart or (self.trigger_configure() == SUCCESS == self.trigger_activate())
 
-    def load(self) -> tuple[Any, Any]:
-        """A new stream, and its torch device."""
+    def load(self) -> Any:
+        """A new stream."""
         raise NotImplementedError
 
-    def prepare(self, stream: Any) -> None:
-        """Called on the worker's thread before each frame."""
+    def budget(self) -> float | None:
+        """Of the next frame."""
+        return None
 
     @property
     def input_is_latched(self) -> bool:
         return any(points.is_latched for points in self._inputs[-1:])
 
-    def describe(self, stream: Any, frame: Any, took_s: float) -> Status:
-        """Called on the worker's thread after each frame."""
+    def describe(self, frame: Any, took_s: float) -> Status:
         raise NotImplementedError
 
     def add_trigger(self, name: str, job: Callable[[Any], str]) -> None:
@@ -73,9 +75,9 @@ class StreamNode(LifecycleNode):
 
         def answer(_request: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
             try:
-                if (stream := self.worker.stream) is None:
+                if (loop := self._loop) is None:
                     raise InputError("the node is not configured")
-                response.message, response.success = self.worker.call(lambda: job(stream)), True
+                response.message, response.success = self.worker.call(lambda: job(loop.stream)), True
             except (InputError, OSError) as error:
                 response.message = str(error)
             return response
@@ -92,25 +94,23 @@ class StreamNode(LifecycleNode):
                 self.get_logger().error(traceback.format_exc())
             self.health.set(Status(ERROR, "cannot start", explain(error)))
             return FAILURE
-        self.worker.stream = stream
-        self.worker.publishers = {
-            topic: self.create_publisher(message_class(msgtype), topic, 100 if topic == "/tf" else 5)
-            for topic, msgtype in {**stream.outputs, "/tf": "tf2_msgs/msg/TFMessage"}.items()
-        }
+        self._loop = FrameLoop(self, self.health, stream, self.budget, self.describe)
+        on_tf = self._loop.synchroniser.on_tf
         self._tf_subscriptions = [
-            self.create_subscription(TFMessage, "/tf", stream.on_tf, 100),
-            self.create_subscription(TFMessage, "/tf_static", lambda each: stream.on_tf(each, True), STATIC_TF_QOS),
+            self.create_subscription(TFMessage, "/tf", lambda each: on_tf(each), 100),
+            self.create_subscription(TFMessage, "/tf_static", lambda each: on_tf(each, True), STATIC_TF_QOS),
         ]
         self.health.set(Status(WARN, "inactive", "waiting to be activated"))
         return SUCCESS
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        assert self.worker.stream is not None
+        assert self._loop
+        synchroniser = self._loop.synchroniser
         self._inputs = [
-            *(Input(self, topic, *each, depth=5) for topic, each in self.worker.stream.side_inputs.items()),
-            Input(self, "points", "sensor_msgs/msg/PointCloud2", self.worker.on_cloud),
-        ]
-        self.worker.last_arrival_s = time.monotonic()
+            Input(self, name, side.msgtype, functools.partial(synchroniser.on_message, name), depth=5)
+            for name, side in synchroniser.side_inputs.items()
+        ] + [Input(self, "points", "sensor_msgs/msg/PointCloud2", self._on_cloud)]
+        self._last_arrival_s = time.monotonic()
         self.health.set(Status(OK, "ready"))
         self._watch()
         self.get_logger().info(f"ready on {self.health.hardware}")
@@ -119,17 +119,19 @@ class StreamNode(LifecycleNode):
     def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
         while self._inputs:
             self._inputs.pop().close()
-        self.worker.drain()
+        if self._loop:
+            self._loop.synchroniser.clear()
+            self.worker.call(lambda: None)  # the frame in hand
         self.health.set(Status(WARN, "inactive", "waiting to be activated"))
         return SUCCESS
 
     def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
         while self._tf_subscriptions:
             self.destroy_subscription(self._tf_subscriptions.pop())
-        while self.worker.publishers:
-            self.destroy_publisher(self.worker.publishers.popitem()[1])
-        if self.worker.stream is not None:
-            self.worker.stream = None
+        if self._loop:
+            for publisher in self._loop.publishers.values():
+                self.destroy_publisher(publisher)
+            self._loop = None
             self.worker.call(_free_memory)
         self.health.set(Status(WARN, "unconfigured", "waiting to be configured"))
         return SUCCESS
@@ -149,18 +151,25 @@ class StreamNode(LifecycleNode):
     def _load_and_warm_up(self) -> Any:
         from pointtta_ros.learning.devices import describe
 
-        stream, device = self.load()
+        stream = self.load()
         stream.warm_up()
-        self.health.hardware = describe(device)
+        self.health.hardware = describe(stream.device)
         gc.freeze()  # else each full collection walks all of torch, which costs a frame
         return stream
+
+    def _on_cloud(self, message: Any) -> None:
+        assert self._loop
+        self._last_arrival_s = time.monotonic()
+        self.health.received.tick()
+        self._loop.synchroniser.on_cloud(message)
+        self.worker.wake(lambda: self._loop is not None and self._loop.step())
 
     def _reset(self, stream: Any) -> str:
         stream.reset()
         return "tracking and adaptation are reset"
 
     def _on_parameters(self, requested: list[Parameter]) -> SetParametersResult:
-        stream = self.worker.stream
+        stream = self._loop.stream if self._loop else None
         try:
             settings = parameters.changed(self.settings, requested, running=stream is not None)
             if stream is not None and settings != self.settings:
@@ -179,7 +188,7 @@ class StreamNode(LifecycleNode):
         points.match(self.settings.reliability)
         no_clock = self.get_parameter("use_sim_time").value and self.get_clock().now().nanoseconds == 0
         self.health.note = NO_CLOCK if no_clock else ""
-        if time.monotonic() - self.worker.last_arrival_s > self.settings.stale_after_s:
+        if time.monotonic() - self._last_arrival_s > self.settings.stale_after_s:
             self.health.set(Status(STALE, "no input", points.why_silent()))
 
     def _refuse_invalid_transitions(self) -> None:

@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
-from pointtta_ros.geometry.local_planes import patch_planes
 from pointtta_ros.geometry.nearby import moved
-from pointtta_ros.geometry.surface_fits import quadric_misfit, sheet_misfit
 from pointtta_ros.geometry.transforms import transformed
-from pointtta_ros.registration.doubt import seen_through
-from pointtta_ros.registration.elastic import Estimate
-from pointtta_ros.registration.organ import Organ
-from pointtta_ros.registration.posterior import Posterior
+from pointtta_ros.registration.elastic.excess_variance import seen_through
+from pointtta_ros.registration.elastic.posterior import Posterior
+from pointtta_ros.registration.elastic.solver import Estimate
+from pointtta_ros.registration.local_planes import patch_planes
+from pointtta_ros.registration.organ.model import Organ
 from pointtta_ros.registration.scan import Scan
 from pointtta_ros.registration.settings import RegistrationSettings
+from pointtta_ros.registration.surface_fits import quadric_misfit, sheet_misfit
 from pointtta_ros.registration.verdicts import Cause, Refusal, Source, Verdict
 
 LEAST_POINTS = 50
@@ -57,8 +57,8 @@ def too_few(count: int) -> Refusal | None:
 def judged(scan: Scan, posterior: Posterior, margin: float, source: Source, settings: RegistrationSettings) -> Verdict:
     refusal = (
         _mismatch(posterior.organ, scan, posterior.estimate)
-        or _doubt(scan, posterior, margin, settings)
-        or _something_else(scan, posterior)
+        or _ambiguous(scan, posterior, margin, settings)
+        or _other_surface(scan, posterior)
     )
     viewpoint = None if scan.viewpoint is None else transformed(scan.T_scan_centred, scan.viewpoint)
     return Verdict(posterior, source, margin, refusal, viewpoint)
@@ -77,7 +77,7 @@ def _mismatch(organ: Organ, scan: Scan, estimate: Estimate) -> Refusal | None:
     return None
 
 
-def _doubt(scan: Scan, posterior: Posterior, margin: float, settings: RegistrationSettings) -> Refusal | None:
+def _ambiguous(scan: Scan, posterior: Posterior, margin: float, settings: RegistrationSettings) -> Refusal | None:
     estimate = posterior.estimate
     if quadric_misfit(_inliers(scan, estimate, 2 * CHECKED_POINTS)) * scan.radius < LEAST_RELIEF * estimate.noise:
         return Refusal(
@@ -92,7 +92,7 @@ def _doubt(scan: Scan, posterior: Posterior, margin: float, settings: Registrati
     return too_uncertain(posterior, settings)
 
 
-def _something_else(scan: Scan, posterior: Posterior) -> Refusal | None:
+def _other_surface(scan: Scan, posterior: Posterior) -> Refusal | None:
     estimate = posterior.estimate
     sheet_noise = DEVIATION_PER_MEDIAN * sheet_misfit(_inliers(scan, estimate, 4 * CHECKED_POINTS)) * scan.radius
     if sheet_noise < LEAST_SHEET_MISFIT * estimate.noise:
@@ -147,5 +147,5 @@ def hidden_share(organ: Organ, scan: Scan, estimate: Estimate) -> float:
 
 def _inliers(scan: Scan, estimate: Estimate, count: int) -> np.ndarray:
     """In units of the scan's radius."""
-    (rows,) = (estimate.trust >= min(0.5, estimate.inlier_share)).nonzero()
+    (rows,) = (estimate.inlier_chances >= min(0.5, estimate.inlier_share)).nonzero()
     return scan.points.take(rows[:count], axis=0).astype(float) / scan.radius

@@ -12,21 +12,21 @@ import torch
 
 from pointtta_ros.errors import InputError
 from pointtta_ros.geometry.transforms import transformed
-from pointtta_ros.registration.contest import DIFFERENT, Contest
-from pointtta_ros.registration.doubt import free_space_doubt, unexplained_doubt
-from pointtta_ros.registration.elastic import Stage, refined
+from pointtta_ros.registration.elastic.excess_variance import free_space_variance, unexplained_variance
+from pointtta_ros.registration.elastic.posterior import Posterior, centred_pose
+from pointtta_ros.registration.elastic.solver import Stage, refined
 from pointtta_ros.registration.gate import LEAST_POINTS, hidden_share, judged, too_uncertain
-from pointtta_ros.registration.hinge_search import HingeSearch
-from pointtta_ros.registration.modes import MODE_COUNT
-from pointtta_ros.registration.organ import Organ
-from pointtta_ros.registration.posterior import Posterior, centred_pose
+from pointtta_ros.registration.organ.model import Organ
+from pointtta_ros.registration.organ.modes import MODE_COUNT
 from pointtta_ros.registration.scan import Scan
-from pointtta_ros.registration.search import PoseSearch
+from pointtta_ros.registration.search.hinges import HingeSearch
+from pointtta_ros.registration.search.hypotheses import DIFFERENT, Hypotheses
+from pointtta_ros.registration.search.poses import PoseSearch
 from pointtta_ros.registration.settings import RegistrationSettings
 from pointtta_ros.registration.verdicts import Cause, Refusal, Source, Verdict
 
 if TYPE_CHECKING:
-    from pointtta_ros.registration.learned import LearnedMatcher, Proposals
+    from pointtta_ros.registration.learned.proposer import LearnedMatcher, PoseProposals
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +39,8 @@ CLEAR_HINGE_GAIN, FAINT_HINGE_GAIN = 0.06, 0.015  # of the share of the scan
 CLEAR_EVIDENCE = 5.0
 SURE_MARGIN, SURE_HIDDEN_SHARE = 2.0, 0.05
 SURE_BEND = 10.0  # a wrong pose can fit by bending a lot, so such a fit earns a second search
-SURE_DOUBT = 3.0  # and so does one that the scan speaks against by this RMS
-FAINT_DOUBT = 1.0  # the modes can hide most of a lifted lobe, so even this earns a closer look for a hinge
+SURE_EXCESS = 3.0  # and so does one that the scan speaks against by this RMS
+FAINT_EXCESS = 1.0  # the modes can hide most of a lifted lobe, so even this earns a closer look for a hinge
 RETRIES = 2
 LOOSE_WIDTH = 12.0  # a much bent organ lies about this far from its best rigid pose
 LEAST_LOOSE_SHARE = 0.5  # in a scan that is mostly clutter, a loose fit finds only clutter
@@ -51,7 +51,7 @@ BLIND_GAIN = 0.25  # the score that setting the viewpoint aside must gain
 class Effort(Enum):
     """How much is tried before a frame is refused. What is accepted is checked alike."""
 
-    GLANCE = auto()  # one search
+    QUICK = auto()  # one search
     SEARCH = auto()  # also from other patches, and without the viewpoint
     FULL = auto()  # also loosely, and by the matcher
 
@@ -78,49 +78,49 @@ class Locator:
                 again = self._by_matcher(replace(scan, viewpoint=None), settings, hints)
                 return found if again.refusal else again
             return found
-        contest = self._searched(scan, hints, followed)
-        if effort is Effort.GLANCE and contest.margin < settings.min_margin:
-            return self._judged(contest, settings)
-        if contest.hinge_contends:
-            contest.retry()
-        if contest.margin >= SURE_MARGIN:
-            verdict = self._judged(contest, settings)
-            if verdict.posterior.doubt.mean() > FAINT_DOUBT**2 and contest.try_hinges(
+        hypotheses = self._searched(scan, hints, followed)
+        if effort is Effort.QUICK and hypotheses.margin < settings.min_margin:
+            return self._judged(hypotheses, settings)
+        if hypotheses.hinge_contends:
+            hypotheses.retry()
+        if hypotheses.margin >= SURE_MARGIN:
+            verdict = self._judged(hypotheses, settings)
+            if verdict.posterior.excess_variance.mean() > FAINT_EXCESS**2 and hypotheses.try_hinges(
                 self._hinges, FAINT_HINGE_GAIN, 1
             ):
-                contest.retry()
-                verdict = self._judged(contest, settings)
+                hypotheses.retry()
+                verdict = self._judged(hypotheses, settings)
             if _is_sure(verdict, searched_before=followed is not None):
                 return verdict
-        self._search_again(contest)
-        hides = hidden_share(self.organ, contest.scan, contest.best.estimate) > SURE_HIDDEN_SHARE
-        if scan.viewpoint is not None and (contest.margin < SURE_MARGIN or hides):
+        self._search_again(hypotheses)
+        hides = hidden_share(self.organ, hypotheses.scan, hypotheses.best.estimate) > SURE_HIDDEN_SHARE
+        if scan.viewpoint is not None and (hypotheses.margin < SURE_MARGIN or hides):
             # A cloud that is not in its sensor's frame has its viewpoint in the wrong place.
             blind = self._searched(replace(scan, viewpoint=None), hints, followed)
-            if blind.best.score > contest.best.score + BLIND_GAIN:
-                contest = blind
-                self._search_again(contest)
-        contest.retry()
-        verdict = self._judged(contest, settings)
+            if blind.best.score > hypotheses.best.score + BLIND_GAIN:
+                hypotheses = blind
+                self._search_again(hypotheses)
+        hypotheses.retry()
+        verdict = self._judged(hypotheses, settings)
         hopeful = verdict.cause in ASKED_ABOUT and verdict.posterior.estimate.inlier_share > LEAST_LOOSE_SHARE
         # A much bent winner must beat rivals that are as free to bend.
         if (effort is Effort.FULL and hopeful) or (not verdict.refusal and _is_much_bent(verdict)):
-            self._search_loosely(contest)
-            verdict = self._judged(contest, settings)
+            self._search_loosely(hypotheses)
+            verdict = self._judged(hypotheses, settings)
         if effort is Effort.FULL and verdict.cause in ASKED_ABOUT and (matcher := self._matcher):
-            self._ask(matcher, contest)
-            verdict = self._judged(contest, settings)
+            self._ask(matcher, hypotheses)
+            verdict = self._judged(hypotheses, settings)
             if not verdict.refusal:
                 matcher.commit()
         return verdict
 
     def bent_from(self, scan: Scan, T_scan_model: np.ndarray, settings: RegistrationSettings) -> Posterior:
         """The best fit that starts at one pose."""
-        contest = Contest(self.organ, scan)
-        self._offer(contest, [T_scan_model], Source.HINT)
-        contest.try_hinges(self._hinges, FAINT_HINGE_GAIN)
-        contest.retry()
-        return self._finished(contest, settings)
+        hypotheses = Hypotheses(self.organ, scan)
+        self._offer(hypotheses, [T_scan_model], Source.HINT)
+        hypotheses.try_hinges(self._hinges, FAINT_HINGE_GAIN)
+        hypotheses.retry()
+        return self._finished(hypotheses, settings)
 
     def reset(self) -> None:
         if matcher := self.__dict__.get("_matcher"):
@@ -136,7 +136,7 @@ class Locator:
         settings = self._settings
         if settings.method == "search" or settings.scale == "unknown":
             return None
-        from pointtta_ros.registration.learned import LearnedMatcher
+        from pointtta_ros.registration.learned.proposer import LearnedMatcher
 
         try:
             return LearnedMatcher(self.organ.surface, self.organ.surface_normals, settings, self._device)
@@ -146,66 +146,68 @@ class Locator:
             log.warning("method=auto only searches, as the matcher cannot be loaded: %s", error)
             return None
 
-    def _searched(self, scan: Scan, hints: Sequence[np.ndarray], followed: Posterior | None = None) -> Contest:
+    def _searched(self, scan: Scan, hints: Sequence[np.ndarray], followed: Posterior | None = None) -> Hypotheses:
         poses, shares = self.search(scan)
         if scan.free_scale:  # from here on the scan is about the organ's size, as all widths assume
             scale = float(np.linalg.norm(poses[0, :3, 0]))
             scan, poses = scan.scaled(scale), poses @ np.diag([1 / scale] * 3 + [1.0])
             poses, shares = self.search.polished(scan, poses)
-        contest = Contest(self.organ, scan)
-        contest.enter(poses, shares, Source.SEARCH)
-        self._offer(contest, hints, Source.HINT)
+        hypotheses = Hypotheses(self.organ, scan)
+        hypotheses.add_rigid(poses, shares, Source.SEARCH)
+        self._offer(hypotheses, hints, Source.HINT)
         if followed:
-            contest.enter_bent(followed.start_for(scan, followed.T_scan_model).woken(), Source.TRACKED)
-        contest.try_hinges(self._hinges, CLEAR_HINGE_GAIN)
-        return contest
+            hypotheses.add_bent(followed.start_for(scan, followed.T_scan_model).flexible(), Source.TRACKED)
+        hypotheses.try_hinges(self._hinges, CLEAR_HINGE_GAIN)
+        return hypotheses
 
-    def _search_again(self, contest: Contest) -> None:
+    def _search_again(self, hypotheses: Hypotheses) -> None:
         for attempt in range(1, 1 + RETRIES):
-            contest.enter(*self.search(contest.scan, attempt), Source.SEARCH)
-        contest.try_hinges(self._hinges, FAINT_HINGE_GAIN)
+            hypotheses.add_rigid(*self.search(hypotheses.scan, attempt), Source.SEARCH)
+        hypotheses.try_hinges(self._hinges, FAINT_HINGE_GAIN)
 
-    def _search_loosely(self, contest: Contest) -> None:
-        found = [self.search(contest.scan, attempt, LOOSE_WIDTH)[0] for attempt in range(1 + RETRIES)]
-        contest.enter_loose(np.concatenate(found))
-        contest.retry()
+    def _search_loosely(self, hypotheses: Hypotheses) -> None:
+        found = [self.search(hypotheses.scan, attempt, LOOSE_WIDTH)[0] for attempt in range(1 + RETRIES)]
+        hypotheses.add_loose(np.concatenate(found))
+        hypotheses.retry()
 
-    def _ask(self, matcher: "LearnedMatcher", contest: Contest) -> None:
+    def _ask(self, matcher: "LearnedMatcher", hypotheses: Hypotheses) -> None:
         """Enters the matcher's poses, and those of a search among the points that it takes for organ."""
-        scan, proposals = contest.scan, _proposed(matcher, contest.scan)
-        self._offer(contest, proposals.poses, Source.LEARNED)
+        scan, proposals = hypotheses.scan, _proposed(matcher, hypotheses.scan)
+        self._offer(hypotheses, proposals.poses, Source.LEARNED)
         likely = proposals.inlier_weights > 0.5
         if LEAST_POINTS <= likely.sum() < 0.9 * len(likely):
             poses, _ = self.search(replace(scan, points=scan.points[likely]))
-            contest.enter(*self.search.polished(scan, poses), Source.LEARNED)
-        contest.retry()
-        contest.favour(centred_pose(self.organ, scan, proposals.poses[0]))
+            hypotheses.add_rigid(*self.search.polished(scan, poses), Source.LEARNED)
+        hypotheses.retry()
+        hypotheses.favour(centred_pose(self.organ, scan, proposals.poses[0]))
 
-    def _offer(self, contest: Contest, poses: Sequence[np.ndarray] | np.ndarray, source: Source) -> None:
+    def _offer(self, hypotheses: Hypotheses, poses: Sequence[np.ndarray] | np.ndarray, source: Source) -> None:
         if len(poses):
-            centred = np.stack([centred_pose(self.organ, contest.scan, T) for T in poses])
-            contest.enter(*self.search.polished(contest.scan, centred), source)
+            centred = np.stack([centred_pose(self.organ, hypotheses.scan, T) for T in poses])
+            hypotheses.add_rigid(*self.search.polished(hypotheses.scan, centred), source)
 
-    def _judged(self, contest: Contest, settings: RegistrationSettings) -> Verdict:
-        return judged(contest.scan, self._finished(contest, settings), contest.margin, contest.best.source, settings)
+    def _judged(self, hypotheses: Hypotheses, settings: RegistrationSettings) -> Verdict:
+        return judged(
+            hypotheses.scan, self._finished(hypotheses, settings), hypotheses.margin, hypotheses.best.source, settings
+        )
 
-    def _finished(self, contest: Contest, settings: RegistrationSettings) -> Posterior:
-        estimate = refined(self.organ, contest.scan, contest.best.estimate, FINAL)
+    def _finished(self, hypotheses: Hypotheses, settings: RegistrationSettings) -> Posterior:
+        estimate = refined(self.organ, hypotheses.scan, hypotheses.best.estimate, FINAL)
         last = MUCH_BENT if estimate.bend > MUCH_BEND else BENT if estimate.evidence > CLEAR_EVIDENCE else STIFF
-        estimate = refined(self.organ, contest.scan, estimate, last)
-        against = (find(self.organ, contest.scan, estimate) for find in (free_space_doubt, unexplained_doubt))
-        doubt = sum(against, contest.rivalry())
-        return Posterior(self.organ, estimate, contest.scan.T_scan_centred, settings.min_error_m, doubt)
+        estimate = refined(self.organ, hypotheses.scan, estimate, last)
+        against = (find(self.organ, hypotheses.scan, estimate) for find in (free_space_variance, unexplained_variance))
+        excess_variance = sum(against, hypotheses.ambiguity())
+        return Posterior(self.organ, estimate, hypotheses.scan.T_scan_centred, settings.min_error_m, excess_variance)
 
     def _by_matcher(self, scan: Scan, settings: RegistrationSettings, hints: Sequence[np.ndarray]) -> Verdict:
         """The matcher's own pose, unrefined. The search only serves the gate, as the witness of its error."""
         assert self._matcher is not None
-        poses, contest = _proposed(self._matcher, scan).poses, self._searched(scan, hints)
-        self._offer(contest, poses, Source.LEARNED)
-        if contest.margin < SURE_MARGIN:
-            self._search_again(contest)
-            contest.retry()
-        witness = self._judged(contest, settings)
+        poses, hypotheses = _proposed(self._matcher, scan).poses, self._searched(scan, hints)
+        self._offer(hypotheses, poses, Source.LEARNED)
+        if hypotheses.margin < SURE_MARGIN:
+            self._search_again(hypotheses)
+            hypotheses.retry()
+        witness = self._judged(hypotheses, settings)
         posterior = replace(witness.posterior, T_reported=poses[0])
         apart = self.organ.apart(
             *(centred_pose(self.organ, scan, T) for T in (poses[0], witness.posterior.T_scan_model))
@@ -222,13 +224,13 @@ class Locator:
 def _is_sure(verdict: Verdict, searched_before: bool) -> bool:
     """Whether searching on would be a waste."""
     clear = verdict.cause in (None, Cause.UNCERTAIN) and verdict.margin >= SURE_MARGIN and not _is_much_bent(verdict)
-    return clear and (searched_before or verdict.posterior.doubt.mean() < SURE_DOUBT**2)
+    return clear and (searched_before or verdict.posterior.excess_variance.mean() < SURE_EXCESS**2)
 
 
 def _is_much_bent(verdict: Verdict) -> bool:
     return verdict.posterior.estimate.bend >= SURE_BEND
 
 
-def _proposed(matcher: "LearnedMatcher", scan: Scan) -> "Proposals":
+def _proposed(matcher: "LearnedMatcher", scan: Scan) -> "PoseProposals":
     viewpoint = None if scan.viewpoint is None else transformed(scan.T_scan_centred, scan.viewpoint)
     return matcher.propose(transformed(scan.T_scan_centred, scan.points), viewpoint)

@@ -11,18 +11,18 @@ from pointtta_ros.errors import InputError
 from pointtta_ros.geometry.transforms import rigid, transformed
 from pointtta_ros.learning.devices import choose_device
 from pointtta_ros.registration.blas import one_blas_thread
-from pointtta_ros.registration.elastic import Stage, refined
-from pointtta_ros.registration.freezing import FreezeWatch
+from pointtta_ros.registration.elastic.posterior import Posterior
+from pointtta_ros.registration.elastic.solver import Stage, refined
 from pointtta_ros.registration.gate import LEAST_POINTS, too_few, unusable
-from pointtta_ros.registration.inputs import organ_mesh
 from pointtta_ros.registration.locator import Locator
-from pointtta_ros.registration.modes import MODE_COUNT
-from pointtta_ros.registration.organ import Organ
-from pointtta_ros.registration.posterior import Posterior
+from pointtta_ros.registration.organ.mesh import organ_mesh
+from pointtta_ros.registration.organ.model import Organ
+from pointtta_ros.registration.organ.modes import MODE_COUNT
 from pointtta_ros.registration.results import Deformation, Fit
 from pointtta_ros.registration.scan import Scan, guessed_unit, selected
 from pointtta_ros.registration.settings import RegistrationSettings
-from pointtta_ros.registration.tracking import STEADINESS, Tracker
+from pointtta_ros.registration.tracking.freezing import FreezeWatch
+from pointtta_ros.registration.tracking.tracker import STEADINESS, OrganTracker
 from pointtta_ros.registration.verdicts import Refusal, Source, Verdict
 
 Viewpoint = tuple[float, float, float] | np.ndarray | None
@@ -30,7 +30,7 @@ Viewpoint = tuple[float, float, float] | np.ndarray | None
 DEFORM = (
     Stage(768, 96, (3.0, 2.0, 1.5, 1.0)),
     Stage(1536, MODE_COUNT, (0.5, 0.0)),
-    Stage(2048, MODE_COUNT, (0.0, 0.0, 0.0), leans=True),
+    Stage(2048, MODE_COUNT, (0.0, 0.0, 0.0), reweights=True),
 )
 DEFORM_TRACKED = Stage(768, 96, (0.0, 0.0))
 
@@ -51,7 +51,7 @@ class Registrar:
         with one_blas_thread():
             self.organ = Organ(self.mesh, self.settings.cache_dir)
         self._locator = Locator(self.organ, self.device, self.settings)
-        self._tracker, self._freezing = Tracker(self._locator), FreezeWatch()
+        self._tracker, self._freezing = OrganTracker(self._locator), FreezeWatch()
 
     def register(
         self,
@@ -160,7 +160,7 @@ class Registrar:
         if known and known.organ is self.organ and known.T_reported is None and known.T_scan_model is fit.T_scan_model:
             if fit.source == Source.SWEEP.value:  # it was bent to more than this scan shows
                 return known
-            start = known.start_for(scan, T_scan_model).woken()
+            start = known.start_for(scan, T_scan_model).flexible()
             if fit.source == Source.TRACKED.value:
                 estimate = refined(self.organ, scan, start, DEFORM_TRACKED, steadiness=STEADINESS)
             else:
@@ -168,7 +168,7 @@ class Registrar:
             if estimate.fits_like(known.estimate):
                 return replace(known, estimate=estimate, T_scan_centred=scan.T_scan_centred)
         found = self._locator.bent_from(scan, T_scan_model, self.settings)
-        return replace(found, estimate=refined(self.organ, scan, found.estimate.woken(), *DEFORM))
+        return replace(found, estimate=refined(self.organ, scan, found.estimate.flexible(), *DEFORM))
 
     def _fit(self, verdict: Verdict, labels: np.ndarray | None) -> Fit:
         posterior, estimate = verdict.posterior, verdict.posterior.estimate

@@ -9,7 +9,7 @@ from pointtta_ros.errors import InputError
 from pointtta_ros.geometry.transforms import transformed
 
 if TYPE_CHECKING:
-    from pointtta_ros.registration.posterior import Posterior
+    from pointtta_ros.registration.elastic.posterior import Posterior
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,16 +2,16 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.linalg import lapack
 
 from pointtta_ros.arguments import checked_points
 from pointtta_ros.errors import InputError
-from pointtta_ros.geometry.measures import distances_from, quantile, quantiles
+from pointtta_ros.geometry.measures import median_distance, quantile
 from pointtta_ros.geometry.nearby import moved
-from pointtta_ros.geometry.ordering import scattered, scattered_order, shuffled_rows
+from pointtta_ros.geometry.ordering import ascending, shuffled_rows
 from pointtta_ros.geometry.sampling import unit
 from pointtta_ros.geometry.transforms import rigid
 from pointtta_ros.geometry.voxels import usable_points, voxelise
@@ -38,16 +38,16 @@ class Scan:
         """`points` come from `selected`. `unit_m` is the organ's unit in the scan's own metres."""
         # Voxels are laid from the caller's origin, so that the order of the points changes nothing.
         block = 256 * VOXEL * unit_m
-        origin = np.round(np.array(quantiles(points[:: len(points) // 128 + 1].copy(), 0.5)) / block) * block
+        origin = np.round(quantile(points[:: len(points) // 128 + 1], 0.5) / block) * block
         local = usable_points(points, origin, 1 / unit_m)[0]
         if len(local) > MOST_AVERAGED:
             local = local.take(shuffled_rows(local, MOST_AVERAGED), axis=0)
         voxels = voxelise(local, VOXEL).centres
-        centre = np.array(quantiles(voxels, 0.5))
+        centre = quantile(voxels, 0.5)
         T = rigid(unit_m * np.eye(3), origin + centre * unit_m)
         eye = None if viewpoint is None else (viewpoint - T[:3, 3]) / unit_m
         eye = None if eye is None or math.hypot(*eye) > FARTHEST_VIEWPOINT else eye
-        points = voxels.take(scattered_order(len(voxels))[:MOST_POINTS], axis=0)
+        points = voxels.take(ascending((_scattered(len(voxels)) * 2**22).astype(np.int64))[:MOST_POINTS], axis=0)
         return cls(moved(rigid(np.eye(3), -centre), points), eye, T, free_scale)
 
     def scaled(self, factor: float) -> "Scan":
@@ -58,7 +58,7 @@ class Scan:
     @cached_property
     def radius(self) -> float:
         """Half of the points are within this of the middle."""
-        return quantile(distances_from(self.points[:512], (0.0, 0.0, 0.0)), 0.5)
+        return median_distance(self.points[:512])
 
     @cached_property
     def patches(self) -> np.ndarray:
@@ -94,7 +94,7 @@ def selected(points: np.ndarray, labels: np.ndarray | None, label: int, region: 
         points = points.compress(((points >= region[:3]) & (points <= region[3:])).all(axis=1), axis=0)
     # Thinning comes first where it can, as a depth camera's frame has far more points than a fit needs.
     for count in (MOST_READ, 8 * MOST_READ, len(points)):
-        some = points if count >= len(points) else points.take((scattered(count) * len(points)).astype(int), axis=0)
+        some = points if count >= len(points) else points.take((_scattered(count) * len(points)).astype(int), axis=0)
         some = np.require(some, requirements=["C", "W"])
         rows = usable_points(some, np.zeros(3), 1.0)[1]
         if len(rows) >= MOST_AVERAGED or len(some) == len(points):
@@ -104,5 +104,12 @@ def selected(points: np.ndarray, labels: np.ndarray | None, label: int, region: 
 
 def guessed_unit(points: np.ndarray) -> float:
     """The unit that gives a scan of unknown scale a typical size."""
-    points = points[:: len(points) // 8192 + 1].copy()
-    return quantile(distances_from(points, quantiles(points, 0.5)), 0.5) / FREE_SCALE_RADIUS or 1.0
+    points = points[:: len(points) // 8192 + 1]
+    return median_distance(points, quantile(points, 0.5)) / FREE_SCALE_RADIUS or 1.0
+
+
+@lru_cache(4)
+def _scattered(count: int) -> np.ndarray:
+    """Numbers in 0..1, of which every run is evenly spread."""
+    turns = np.arange(count) * 0.6180339887498949
+    return turns - np.floor(turns)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pointtta_ros.errors import InputError
 from pointtta_ros.io.units import MESH_UNITS, SPACES
-from pointtta_ros.registration.learned_settings import LearnedSettings
+from pointtta_ros.registration.learned.settings import LearnedSettings
 from pointtta_ros.settings import DeviceSettings, setting
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointtta_ros.registration.posterior import Posterior
+from pointtta_ros.registration.elastic.posterior import Posterior
 
 
 class Source(Enum):

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from pointtta_ros.completion.results import CompletedObject, SceneSummary
-from pointtta_ros.io.messages import Outgoing, header, pose, xyz
-from pointtta_ros.io.pointcloud2 import Cloud, cloud_message, encode_parts
+from pointtta_ros.io.messages import Outgoing, header, pose, tf_message, xyz
+from pointtta_ros.io.pointcloud2 import cloud_message, encode_parts
+from pointtta_ros.streams.frame import Frame
 from pointtta_ros.streams.markers import CUBE, Markers, colour_of
 
 OUTPUTS = {
@@ -21,12 +22,9 @@ OUTPUTS = {
 
 
 @dataclass(frozen=True)
-class CompletionFrame:
-    cloud: Cloud  # in metres
+class CompletionFrame(Frame):
     objects: list[CompletedObject]  # in the cloud's frame
     detections: Sequence[Any] = ()  # the Detection3D messages that `box_index` counts
-    viewpoint: np.ndarray | None = None
-    T_world_cloud: np.ndarray | None = None
     summary: SceneSummary = field(default_factory=SceneSummary)
     labelled: bool = False  # the objects came from the cloud's labels
 
@@ -39,8 +37,11 @@ class CompletionFrame:
         points, columns = zip(*self._parts(), strict=True)
         return np.concatenate(points), {name: np.concatenate([each[name] for each in columns]) for name in columns[0]}
 
-    def messages(self, topics: Container[str]) -> Iterator[Outgoing]:
-        head = header(self.cloud.frame_id, self.cloud.stamp_ns)
+    def messages(self, topics: Container[str] | None = None) -> Iterator[Outgoing]:
+        head, topics = header(self.cloud.frame_id, self.cloud.stamp_ns), OUTPUTS if topics is None else topics
+        if self.child_frame:
+            poses = {f"{self.child_frame}_{each.id}": each.T_scan_object for each in self.objects}
+            yield tf_message(self.cloud.frame_id, self.cloud.stamp_ns, poses)
         if "completed" in topics:
             yield Outgoing("completed", OUTPUTS["completed"], {"header": head, **encode_parts(self._parts())})
         if "unexplained" in topics:

@@ -9,11 +9,13 @@ import numpy as np
 
 from pointtta_ros.geometry.transforms import rigid, transformed
 from pointtta_ros.io.messages import Outgoing, header, pose, tf_message, xyz
-from pointtta_ros.io.pointcloud2 import Cloud, encode
-from pointtta_ros.registration.posterior import VARIANCE_PER_MEAN_SQUARED
+from pointtta_ros.io.pointcloud2 import encode
+from pointtta_ros.registration.elastic.posterior import VARIANCE_PER_MEAN_SQUARED
 from pointtta_ros.registration.results import Fit
 from pointtta_ros.streams.anatomy import Anatomy, Part
+from pointtta_ros.streams.frame import Frame
 from pointtta_ros.streams.markers import SPHERE, Markers, colour_of
+from pointtta_ros.streams.overlay import Outline, Overlay
 
 OUTPUTS = {
     "pose": "geometry_msgs/msg/PoseWithCovarianceStamped",
@@ -37,16 +39,18 @@ class Target:
 
 
 @dataclass(frozen=True)
-class RegistrationFrame:
-    cloud: Cloud  # in metres
+class RegistrationFrame(Frame):
     fit: Fit
     deformation: Any  # a Deformation; None if the fit was refused or elastic is off
     anatomy: Anatomy
     max_error_m: float
     parent_frame: str  # of the messages
     T_parent_cloud: np.ndarray
-    viewpoint: np.ndarray | None = None
-    T_world_cloud: np.ndarray | None = None
+    overlay: Overlay | None = None
+
+    @property
+    def reason(self) -> str:
+        return self.fit.reason
 
     def apply(self, model_points: np.ndarray) -> np.ndarray:
         """Their place in the cloud's frame."""
@@ -84,13 +88,12 @@ class RegistrationFrame:
         lost = [f"{each.part.name} ({1000 * each.expected_error_m:.0f} mm)" for each in self.lost_targets]
         return f"lost, as the expected error is over {1000 * self.max_error_m:g} mm: {', '.join(lost)}" if lost else ""
 
-    def tf(self, child_frame: str) -> Outgoing:
-        poses = {f"{child_frame}_{each.part.suffix}": self._T_parent_target(each) for each in self.held_targets}
-        return tf_message(self.parent_frame, self.cloud.stamp_ns, {child_frame: self._T_parent_model} | poses)
-
-    def messages(self, topics: Container[str]) -> Iterator[Outgoing]:
-        """All but TF and the overlay. A refused frame only takes the markers off the screen."""
-        head = header(self.parent_frame, self.cloud.stamp_ns)
+    def messages(self, topics: Container[str] | None = None) -> Iterator[Outgoing]:
+        """A refused frame only takes the markers off the screen, and says so on the overlay."""
+        head, topics = header(self.parent_frame, self.cloud.stamp_ns), OUTPUTS if topics is None else topics
+        if child := self.child_frame:
+            poses = {f"{child}_{each.part.suffix}": self._T_parent_target(each) for each in self.held_targets}
+            yield tf_message(self.parent_frame, self.cloud.stamp_ns, {child: self._T_parent_model} | poses)
         makers = {"pose": self._pose, "registered": lambda: self._cloud({0: self.anatomy.organ})}
         if self.anatomy.structures:
             makers["targets"] = lambda: {"detections": [self._detection(each, head) for each in self.held_targets]}
@@ -100,6 +103,8 @@ class RegistrationFrame:
                 yield Outgoing(topic, msgtype, {"header": head, **makers[topic]()})
         if "markers" in topics:
             yield self._markers(head)
+        if "overlay" in topics and self.overlay:
+            yield self._overlay(self.overlay)
 
     @cached_property
     def _T_parent_model(self) -> np.ndarray:
@@ -133,6 +138,19 @@ class RegistrationFrame:
         }
         size = xyz(target.part.size_m)
         return {"header": head, "id": target.part.suffix, "bbox": {"center": centre, "size": size}, "results": [result]}
+
+    def _overlay(self, overlay: Overlay) -> Outgoing:
+        """A refused frame shows the reason and no anatomy."""
+        if not self.fit.accepted:
+            return Outgoing("overlay", OUTPUTS["overlay"], overlay.drawn([], f"NOT REGISTERED: {self.reason}"))
+        vertices, faces = self.anatomy.organ.coarse
+        outlines = [Outline(self.in_metres(vertices), faces)]
+        for each in self.held_targets:
+            (vertices, faces), label = each.part.coarse, f"{each.part.name} ±{2000 * each.expected_error_m:.0f} mm"
+            centre = each.position / self.fit.scale
+            outlines.append(Outline(self.in_metres(vertices), faces, colour_of(each.number), label, centre))
+        lost = ", ".join(each.part.name for each in self.lost_targets)
+        return Outgoing("overlay", OUTPUTS["overlay"], overlay.drawn(outlines, lost and f"LOST: {lost}"))
 
     def _markers(self, head: dict[str, Any]) -> Outgoing:
         markers = Markers(head)

@@ -7,10 +7,10 @@ from helpers.messages import cloud, detections, ns, tf
 
 from pointtta_ros.cli.main import main
 from pointtta_ros.completion.simulation.scenes import table_top
-from pointtta_ros.evaluation.recordings.demo_data import write_theatre
 from pointtta_ros.io.clouds import write_cloud
 from pointtta_ros.io.messages import header
 from pointtta_ros.streams.markers import CUBE, Markers
+from pointtta_ros.streams.replay.demo_data import write_theatre
 
 
 @pytest.fixture

@@ -7,9 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from helpers.bags import read_bag
 from helpers.streaming import street_frame
 
+from pointtta_ros.completion.model.networks.network import Network
+from pointtta_ros.evaluation.metrics import distances
 from pointtta_ros.io.clouds import read_cloud, write_cloud
 from pointtta_ros.io.meshes import read_mesh
 from pointtta_ros.streams.completion import CompletionStream
@@ -87,12 +90,19 @@ def test_a_bare_floor_is_an_empty_result_with_advice(pointtta):
     assert "found no object" in printed
 
 
-def test_continual_weights_are_saved_and_used_again(pointtta, table):
+def test_continual_weights_are_saved_and_given_weights_are_used(pointtta, table):
     line = f"complete {table}/bag --topic points --frames 1 {QUICK}"
     assert pointtta(f"{line} -o a.json --save-weights site.safetensors")[0] == 2
-    assert pointtta(f"{line} -o a.json --continual --save-weights site.safetensors")[0] == 0
-    assert pointtta(f"{line} -o b.json --weights site.safetensors")[0] == 0
-    np.testing.assert_allclose(centres("a.json"), centres("b.json"), atol=0.002)
+    network = Network.load()
+    with torch.no_grad():
+        for each in network.backbone.decoder.parameters():
+            each *= 0.9
+    network.save("other.safetensors")
+    runs = {"shipped": "", "other": "--weights other.safetensors --continual --save-weights site.safetensors"}
+    for name, flags in (runs | {"site": "--weights site.safetensors"}).items():
+        assert pointtta(f"{line} -o {name}.npy {flags}")[0] == 0
+    shipped, other, site = (np.load(f"{name}.npy") for name in ("shipped", "other", "site"))
+    assert distances(other, site).mean() < 1e-4 < 5e-4 < distances(other, shipped).mean()
 
 
 def test_a_bag_plays_beside_its_input_and_repeats_exactly(pointtta, table):

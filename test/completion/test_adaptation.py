@@ -10,14 +10,14 @@ from scipy.spatial import cKDTree
 from scipy.stats import spearmanr
 
 from pointtta_ros import InputError
-from pointtta_ros.completion import continual, inference
-from pointtta_ros.completion.model import ObjectModel
-from pointtta_ros.completion.model_settings import ModelSettings
-from pointtta_ros.completion.networks import evidence
-from pointtta_ros.completion.networks.frames import Views, viewed
-from pointtta_ros.completion.networks.network import PAPER_TERMS, Network, NetworkConfig, heads_path
-from pointtta_ros.completion.packing import packed, unpacked
-from pointtta_ros.completion.pointmac import Chance, SelfSupervision, adapted_weights, encoder_with
+from pointtta_ros.completion.model import continual, inference
+from pointtta_ros.completion.model.networks import evidence
+from pointtta_ros.completion.model.networks.frames import Views, viewed
+from pointtta_ros.completion.model.networks.network import PAPER_TERMS, Network, NetworkConfig, heads_path
+from pointtta_ros.completion.model.object_model import ObjectModel
+from pointtta_ros.completion.model.packing import packed, unpacked
+from pointtta_ros.completion.model.pointmac import AuxiliaryNoise, SelfSupervision, adapted_weights, encoder_with
+from pointtta_ros.completion.model.settings import ModelSettings
 
 CPU = torch.device("cpu")
 
@@ -59,7 +59,7 @@ def test_a_leading_slice_covers_the_whole_shape(model):
 @pytest.mark.parametrize("way", ["feedback", "pointmac"])
 def test_batch_mates_and_order_change_nothing(way):
     network, (a, b, c) = paper_network(), (object_scan(kind)[0] for kind in ("mug", "car", "chair"))
-    chance = Chance.drawn(1, CPU)
+    chance = AuxiliaryNoise.drawn(1, CPU)
 
     def points(*scans):
         with torch.no_grad():
@@ -75,7 +75,7 @@ def test_gradient_steps_lower_their_loss_and_teach_the_calibration():
     network.calibration.log_rate.data.fill_(-4)
     scans, frames = inference.framed(network, batch(object_scan()[0]))
     views = viewed(scans, frames)
-    tasks = SelfSupervision(network, views, Chance.drawn(1, CPU))
+    tasks = SelfSupervision(network, views, AuxiliaryNoise.drawn(1, CPU))
     encode = encoder_with(network, adapted_weights(network, tasks, 1, 1))
     assert sum(tasks.losses(encode, PAPER_TERMS)) < sum(tasks.losses(network.backbone.encoder, PAPER_TERMS))
     encode(views.points, views.context).code.square().sum().backward()

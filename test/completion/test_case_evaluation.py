@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from helpers.object_scans import object_scan
 
+from benchmarks.studies import ablation, completion_cases, continual_gain
 from pointtta_ros import InputError
 from pointtta_ros.completion.simulation.shapes import procedural_shape
 from pointtta_ros.completion.training import task
-from pointtta_ros.evaluation.protocols import ablation, completion_cases, continual_gain
 
 
 @pytest.fixture

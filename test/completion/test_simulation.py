@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from pointtta_ros.completion.networks.frames import first_frames, viewed, yawed
+from pointtta_ros.completion.model.networks.frames import first_frames, viewed, yawed
 from pointtta_ros.completion.simulation import library, remixes
 from pointtta_ros.completion.simulation.examples import Examples
 from pointtta_ros.completion.simulation.parts import Assembly, area_vectors, block

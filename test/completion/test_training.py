@@ -4,7 +4,7 @@ import torch
 
 from pointtta_ros import InputError
 from pointtta_ros.cli.main import main
-from pointtta_ros.completion.networks.network import SENSOR_TERMS, Network
+from pointtta_ros.completion.model.networks.network import SENSOR_TERMS, Network
 from pointtta_ros.completion.simulation.shapes import procedural_shape
 from pointtta_ros.completion.training import task
 from pointtta_ros.io.mesh_folders import read_meshes

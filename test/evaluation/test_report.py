@@ -9,7 +9,7 @@ from helpers.surfaces import ellipsoid
 
 from pointtta_ros.evaluation.results.report import render_report
 from pointtta_ros.evaluation.results.tables import Table
-from pointtta_ros.evaluation.results.views import Layer, View, box_layer
+from pointtta_ros.streams.views import Layer, View, box_layer
 
 NAME = '</script><img id="planted" src="x">'
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)

@@ -6,10 +6,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from pointtta_ros.geometry import raycast
+from pointtta_ros.completion.model.networks.median_split import median_split
+from pointtta_ros.completion.simulation import raycast
 from pointtta_ros.geometry.farthest import farthest_points
 from pointtta_ros.geometry.neighbours import chamfer_l1, chamfer_l2, nearest, take
-from pointtta_ros.geometry.patches import median_split
 
 TRITON_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 if TRITON_DEVICE == "cpu":
@@ -23,7 +23,7 @@ def clouds(*counts):
 
 def by_triton(module, name, *arguments):
     pytest.importorskip("numpy", "1.22", reason="Triton's interpreter needs it")
-    kernel = getattr(pytest.importorskip(f"pointtta_ros.geometry.{module}"), name)
+    kernel = getattr(pytest.importorskip(f"pointtta_ros.{module}"), name)
     return kernel(*(each.to(TRITON_DEVICE) if torch.is_tensor(each) else each for each in arguments)).cpu()
 
 
@@ -32,14 +32,16 @@ def by_triton(module, name, *arguments):
 def test_nearest_matches_all_pairs(form, asked, count):
     queries, points = clouds(asked, count)
     found = (
-        nearest(queries, points) if form == "numba" else by_triton("neighbours_cuda", "nearest_cuda", queries, points)
+        nearest(queries, points)
+        if form == "numba"
+        else by_triton("geometry.neighbours_cuda", "nearest_cuda", queries, points)
     )
     assert torch.equal(found, torch.cdist(queries.double(), points.double()).argmin(2))
 
 
 def test_half_precision_terms_resolve_close_points_far_from_the_origin():
     queries, points = (each * 0.05 + 0.6 for each in clouds(128, 1000))
-    found = take(points, by_triton("neighbours_cuda", "nearest_cuda", queries, points))
+    found = take(points, by_triton("geometry.neighbours_cuda", "nearest_cuda", queries, points))
     best = torch.cdist(queries.double(), points.double()).amin(2)
     assert ((found - queries).norm(dim=2) - best).max() < 2e-4
 
@@ -62,7 +64,11 @@ def test_farthest_points_match_the_greedy_rule(form):
     for _ in range(11):
         picked.append(torch.cdist(points, take(points, torch.stack(picked, 1))).amin(2).argmax(1))
     axes = points.mT.contiguous()
-    found = farthest_points(points, 12) if form == "numba" else by_triton("farthest_cuda", "farthest_cuda", axes, 12)
+    found = (
+        farthest_points(points, 12)
+        if form == "numba"
+        else by_triton("geometry.farthest_cuda", "farthest_cuda", axes, 12)
+    )
     assert torch.equal(found, torch.stack(picked, 1))
 
 
@@ -80,7 +86,11 @@ def test_rays_stop_at_the_first_triangle(form):
     )
     expected = depth.where((s > 0) & (t > 0) & (s + t < 1), raycast.MISS).amin(2).float()
     planes = raycast.edge_planes(corners)
-    found = raycast.cast(rays, corners) if form == "numba" else by_triton("raycast_cuda", "cast_cuda", rays, planes)
+    found = (
+        raycast.cast(rays, corners)
+        if form == "numba"
+        else by_triton("completion.simulation.raycast_cuda", "cast_cuda", rays, planes, raycast.MISS)
+    )
     assert (expected < 10).sum() > 30
     torch.testing.assert_close(found, expected, rtol=1e-3, atol=0)
 

@@ -3,8 +3,8 @@ import pytest
 from helpers.surfaces import ellipsoid
 
 from pointtta_ros.geometry.farthest import spread_rows
-from pointtta_ros.geometry.local_planes import patch_planes
-from pointtta_ros.geometry.mesh_grids import MeshOnGrid
+from pointtta_ros.registration.local_planes import patch_planes
+from pointtta_ros.registration.organ.mesh_grids import MeshOnGrid
 
 BALL = ellipsoid((30.0, 30.0, 30.0), (50.0, 50.0, 50.0), 3000)
 

@@ -8,8 +8,8 @@ import torch
 from helpers.surfaces import ellipsoid
 from scipy.spatial.transform import Rotation
 
-from pointtta_ros.geometry import pose_descent
-from pointtta_ros.geometry.mesh_grids import MeshOnGrid
+from pointtta_ros.registration.organ.mesh_grids import MeshOnGrid
+from pointtta_ros.registration.search import descent as pose_descent
 
 TRITON_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 if TRITON_DEVICE == "cpu":
@@ -49,7 +49,7 @@ def test_descent_matches_plain_torch(form, sensor):
     if form == "numba":
         moved, scores = pose_descent.descend(*arguments)
     else:
-        kernel = pytest.importorskip("pointtta_ros.geometry.pose_descent_cuda").descend_cuda
+        kernel = pytest.importorskip("pointtta_ros.registration.search.descent_cuda").descend_cuda
         moved, scores = (each.cpu() for each in kernel(*(each.to(TRITON_DEVICE) for each in arguments)))
     wanted, held = zip(*(reference(T, points, field, widths, sensor) for T in poses), strict=True)
     assert torch.allclose(moved, torch.stack(wanted), atol=0.01)

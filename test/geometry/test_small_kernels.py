@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from numpy.polynomial.polynomial import polyvander2d
 
 from pointtta_ros.geometry.measures import mean_moves, quantile
-from pointtta_ros.geometry.ordering import ascending, order_along, scattered_order, shuffled_rows
+from pointtta_ros.geometry.ordering import ascending, shuffled_rows
 from pointtta_ros.geometry.sampling import unit
-from pointtta_ros.geometry.surface_fits import quadric_misfit, sheet_misfit
 from pointtta_ros.geometry.transforms import rigid, transformed, yaw_rotation
+from pointtta_ros.registration.surface_fits import quadric_misfit, sheet_misfit
 
 
 def cloud(count, seed=0):
@@ -26,13 +26,6 @@ def test_the_radix_sort_is_a_stable_argsort(keys, repeats):
 @given(st.lists(st.floats(-9, 9), min_size=1, max_size=60), st.floats(0, 1))
 def test_a_quantile_is_the_value_of_its_rank(values, share):
     assert quantile(np.array(values), share) == sorted(values)[min(int(share * len(values)), len(values) - 1)]
-
-
-def test_orders_are_permutations():
-    points = cloud(3000)
-    assert np.array_equal(order_along(points, 0.3, -0.5, 0.8), np.argsort(points @ (0.3, -0.5, 0.8)))
-    assert np.array_equal(np.sort(scattered_order(3000)), np.arange(3000))
-    assert np.diff(np.sort(scattered_order(3000)[:30])).max() < 3 * 3000 / 30
 
 
 def test_a_shuffle_takes_each_point_once_however_often_it_is_repeated():

@@ -3,8 +3,8 @@ import pytest
 import torch
 from helpers.object_scans import cd_l1, object_scan
 
-from pointtta_ros.completion.model import ObjectModel
-from pointtta_ros.completion.model_settings import ModelSettings
+from pointtta_ros.completion.model.object_model import ObjectModel
+from pointtta_ros.completion.model.settings import ModelSettings
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 

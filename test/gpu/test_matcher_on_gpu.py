@@ -3,7 +3,7 @@ import pytest
 import torch
 from helpers.matchers import case, learned, specimen, tre_mm
 
-from pointtta_ros.registration.learned_settings import ADAPTATIONS, MatcherTrainingSettings
+from pointtta_ros.registration.learned.settings import ADAPTATIONS, MatcherTrainingSettings
 from pointtta_ros.registration.training.task import train
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

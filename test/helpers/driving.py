@@ -7,8 +7,8 @@ from helpers.messages import cloud, ns
 
 pytest.importorskip("rclpy")
 
-from pointtta_ros.nodes.benchmark import OUTPUTS
-from pointtta_ros.nodes.driver import Driver
+from benchmarks.nodes.driver import Driver
+from benchmarks.nodes.timing import OUTPUTS
 
 OK, WARN, ERROR, STALE = range(4)
 

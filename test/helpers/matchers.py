@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from pointtta_ros.geometry.transforms import transformed
-from pointtta_ros.registration.learned import LearnedMatcher
-from pointtta_ros.registration.learned_settings import LearnedSettings
+from pointtta_ros.registration.learned.proposer import LearnedMatcher
+from pointtta_ros.registration.learned.settings import LearnedSettings
 from pointtta_ros.registration.simulation import Specimen, procedural_organ, simulate_case
 
 

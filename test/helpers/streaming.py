@@ -4,11 +4,13 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
+from helpers.messages import by_topic, cloud, received
 from scipy.spatial import ConvexHull
 
 from pointtta_ros.geometry.transforms import rigid, transformed
 from pointtta_ros.io.meshes import write_mesh
 from pointtta_ros.io.messages import matrix
+from pointtta_ros.streams.synchroniser import Synchroniser
 
 T_LIDAR_OPTICAL = rigid(np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]]))
 
@@ -63,3 +65,33 @@ def make_theatre(folder):
 
 def flat_patch():
     return np.random.default_rng(0).uniform(-0.04, 0.04, (2000, 3)) * (1, 1, 0) + (0, 0, 0.1)
+
+
+class Feed:
+    """A stream behind a synchroniser, as in a node."""
+
+    def __init__(self, stream):
+        self.stream, self.synchroniser = stream, Synchroniser(stream, lambda: 0, live=True)
+
+    def send(self, outgoing):
+        if outgoing.topic.startswith("/tf"):
+            self.synchroniser.on_tf(received(outgoing), static=outgoing.topic == "/tf_static")
+        else:
+            self.synchroniser.on_message(outgoing.topic, received(outgoing))
+
+    def change(self, **changes):
+        self.stream.configure(self.stream.settings.replace(**changes))
+
+    def waits(self, *arguments):
+        self.synchroniser.on_cloud(received(cloud(*arguments)))
+        taken = self.synchroniser.take()
+        self.synchroniser.clear()
+        return taken is None
+
+    def process(self, *arguments, **columns):
+        self.synchroniser.on_cloud(received(cloud(*arguments, **columns)))
+        self.frame = self.stream.process(self.synchroniser.inputs(self.synchroniser.take(wait=False)))
+        return self.frame
+
+    def answer(self, *arguments, **columns):
+        return by_topic(self.process(*arguments, **columns).messages())

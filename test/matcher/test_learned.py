@@ -7,7 +7,7 @@ from helpers.matchers import case, learned, specimen, tre_mm
 
 from pointtta_ros.errors import InputError
 from pointtta_ros.learning.checkpoints import save_checkpoint
-from pointtta_ros.registration.learned_settings import ADAPTATIONS
+from pointtta_ros.registration.learned.settings import ADAPTATIONS
 
 
 @pytest.fixture(scope="module")

@@ -8,17 +8,18 @@ import yaml
 from helpers.matchers import case, specimen
 from PIL import Image
 
+from benchmarks.studies import registration_cases
+from benchmarks.studies.case_files import write_cases
+from benchmarks.studies.registration_cases import AdaptationCaseSettings, RegistrationCaseSettings
 from pointtta_ros.errors import InputError
-from pointtta_ros.evaluation.protocols import liver_sets, registration_cases
+from pointtta_ros.evaluation.protocols import liver_sets
 from pointtta_ros.evaluation.protocols.liver_sets import LiverSetSettings, picture_errors, pose_errors
-from pointtta_ros.evaluation.protocols.registration_cases import AdaptationCaseSettings, RegistrationCaseSettings
 from pointtta_ros.geometry.transforms import inverse, rigid, transformed, yaw_rotation
 from pointtta_ros.io.clouds import write_cloud
 from pointtta_ros.io.liver_sets import RealPair, read_p2ilreg_synthetic, read_p2p
 from pointtta_ros.io.meshes import write_mesh
 from pointtta_ros.registration.corruptions import CORRUPTIONS
 from pointtta_ros.registration.simulation import procedural_organ
-from pointtta_ros.registration.simulation.case_files import write_cases
 
 VERTICES, FACES = procedural_organ(1)
 QUICK = LiverSetSettings(device="cpu", methods=("none",), severity=1)

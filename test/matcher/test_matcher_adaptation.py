@@ -6,14 +6,14 @@ import torch
 from helpers.matchers import case, specimen, tensors
 from torch import nn
 
-from pointtta_ros.registration.adaptation.base import Moments, Pair, Side
-from pointtta_ros.registration.adaptation.layer_norm import LayerNormCalibration
-from pointtta_ros.registration.adaptation.pea import EmbeddingAlignment, inverse_root
-from pointtta_ros.registration.adaptation.point_tta import RATE, STEPS, adapted, redrawing_loss
-from pointtta_ros.registration.adaptation.purge_gate import PurgeGate, standardised
-from pointtta_ros.registration.adaptation.source_statistics import source_statistics
-from pointtta_ros.registration.matcher.pyramid import build_pyramid, pack
-from pointtta_ros.registration.matcher.storage import load_matcher
+from pointtta_ros.registration.learned.adaptation.base import EncodedCloud, Moments, Pair
+from pointtta_ros.registration.learned.adaptation.layer_norm import LayerNormCalibration
+from pointtta_ros.registration.learned.adaptation.pea import EmbeddingAlignment, inverse_root
+from pointtta_ros.registration.learned.adaptation.point_tta import RATE, STEPS, adapted, redrawing_loss
+from pointtta_ros.registration.learned.adaptation.purge_gate import PurgeGate, standardised
+from pointtta_ros.registration.learned.adaptation.source_statistics import source_statistics
+from pointtta_ros.registration.learned.matcher.pyramid import build_pyramid, pack
+from pointtta_ros.registration.learned.matcher.storage import load_matcher
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +33,7 @@ def pyramids():
 @pytest.fixture(scope="module")
 def pair(pyramids):
     matcher = load_matcher()[0].requires_grad_(False)
-    return Pair(matcher, *(Side.of(matcher, tensors(pack([each], matcher.config))) for each in pyramids))
+    return Pair(matcher, *(EncodedCloud.of(matcher, tensors(pack([each], matcher.config))) for each in pyramids))
 
 
 def test_moments_are_cumulative_and_then_a_moving_average():

@@ -7,10 +7,10 @@ from helpers.matchers import case, specimen, tensors
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
-from pointtta_ros.registration.matcher.config import SIZES
-from pointtta_ros.registration.matcher.network import Matcher
-from pointtta_ros.registration.matcher.poses import Ballot, best_rotation
-from pointtta_ros.registration.matcher.pyramid import build_pyramid, pack
+from pointtta_ros.registration.learned.matcher.config import SIZES
+from pointtta_ros.registration.learned.matcher.network import Matcher
+from pointtta_ros.registration.learned.matcher.poses import Consensus, best_rotation
+from pointtta_ros.registration.learned.matcher.pyramid import build_pyramid, pack
 
 TURN = torch.from_numpy(Rotation.from_rotvec([1.0, -2.0, 0.5]).as_matrix()).float()
 
@@ -72,7 +72,7 @@ def test_refitting_ignores_wrong_matches():
     model = torch.rand(1, 400, 3)
     scan = torch.cat([model[:, :100] @ TURN.T + 0.3, 4 + torch.rand(1, 300, 3)], 1)
     true = torch.cat([TURN, torch.full((3, 1), 0.3)], 1)[None, None]
-    ballot = Ballot(model, scan, torch.ones(1, 400))
-    found = ballot.refit(true + torch.tensor([0, 0, 0, 0.04]), 0.1)
+    consensus = Consensus(model, scan, torch.ones(1, 400))
+    found = consensus.refit(true + torch.tensor([0, 0, 0, 0.04]), 0.1)
     assert torch.allclose(found, true, atol=1e-4)
-    assert ballot.inlier_ratios(found, 0.1).item() == 0.25
+    assert consensus.inlier_ratios(found, 0.1).item() == 0.25

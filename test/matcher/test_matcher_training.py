@@ -7,13 +7,13 @@ from helpers.matchers import tensors
 
 from pointtta_ros.errors import InputError
 from pointtta_ros.io.meshes import write_mesh
-from pointtta_ros.registration.learned_settings import MatcherTrainingSettings
-from pointtta_ros.registration.matcher.config import SIZES
-from pointtta_ros.registration.matcher.network import Matcher
-from pointtta_ros.registration.matcher.storage import load_matcher
+from pointtta_ros.registration.learned.matcher.config import SIZES
+from pointtta_ros.registration.learned.matcher.network import Matcher
+from pointtta_ros.registration.learned.matcher.storage import load_matcher
+from pointtta_ros.registration.learned.settings import MatcherTrainingSettings
 from pointtta_ros.registration.simulation import procedural_organ
 from pointtta_ros.registration.training import task
-from pointtta_ros.registration.training.examples import Examples
+from pointtta_ros.registration.training.examples import MatcherExamples
 
 COARSE = {"voxels": (0.15, 0.15, 0.3, 0.5), "most": (500, 500, 150, 60), "neighbours": 8}
 
@@ -29,7 +29,10 @@ def quick(monkeypatch, tmp_path):
 
 
 def test_batches_have_fixed_shapes_and_true_labels():
-    examples, rng = Examples([], SIZES["fast"], 3, noise=False, procedural=1, vary=True), np.random.default_rng(0)
+    examples, rng = (
+        MatcherExamples([], SIZES["fast"], 3, noise=False, procedural=1, vary=True),
+        np.random.default_rng(0),
+    )
     first, second = examples.batch(rng), examples.batch(rng)
     assert {name: each.shape for name, each in first.items()} == {name: each.shape for name, each in second.items()}
     for rows, rest, pose in zip(first["fine_rows"][1:], first["truth.rest"], first["truth.pose"], strict=True):
@@ -40,7 +43,7 @@ def test_batches_have_fixed_shapes_and_true_labels():
 @pytest.mark.parametrize("size", list(SIZES))
 def test_a_batch_can_be_learned(quick, size):
     torch.manual_seed(0)
-    examples = Examples([], task.SIZES[size], 1, noise=True, procedural=1, vary=False, padded=False)
+    examples = MatcherExamples([], task.SIZES[size], 1, noise=True, procedural=1, vary=False, padded=False)
     learner = task.MatcherTask(Matcher(examples.config), examples, examples, quick, torch.device("cpu"))
     batch, optimiser, losses = learner.batch(), torch.optim.Adam(learner.parameters(), 1e-3), []
     for _ in range(6):
@@ -62,7 +65,7 @@ def test_a_folder_trains_then_meta_trains_and_the_checkpoint_runs(quick, tmp_pat
     (before, _), (after, source) = load_matcher(quick.output), load_matcher(tmp_path / "meta.safetensors")
     assert not torch.equal(before.encoder.token_head[1].weight, after.encoder.token_head[1].weight)
     assert source["ln_mean"].shape == (6, 2, 192)
-    batch = tensors(Examples([], after.config, 1, False, 1, False).batch(np.random.default_rng(0)))
+    batch = tensors(MatcherExamples([], after.config, 1, False, 1, False).batch(np.random.default_rng(0)))
     assert after(batch, 1)[1].descriptors.isfinite().all()
 
 

@@ -4,11 +4,11 @@ from helpers.matchers import case, specimen
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
+from benchmarks.studies.case_files import read_cases, write_cases
 from pointtta_ros.errors import InputError
 from pointtta_ros.geometry.sampling import sample_surface, unit, voxel_means
 from pointtta_ros.geometry.transforms import transformed
 from pointtta_ros.registration.simulation import Specimen, procedural_organ, random_deformation
-from pointtta_ros.registration.simulation.case_files import read_cases, write_cases
 from pointtta_ros.registration.simulation.views import visible_rows
 
 

@@ -4,9 +4,9 @@ from helpers.driving import ERROR, OK, WARN, Client
 from helpers.messages import camera_info, cloud, image, ns
 from helpers.streaming import flat_patch, make_theatre
 
+from benchmarks.nodes.timing import time_node
 from pointtta_ros.io.messages import stamp_ns
 from pointtta_ros.io.pointcloud2 import POINT_CLOUD
-from pointtta_ros.nodes.benchmark import time_node
 
 
 @pytest.fixture(scope="module")

@@ -6,9 +6,9 @@ from helpers.organ_scans import MESH, case, error_mm, registrar
 
 from pointtta_ros import InputError, Registrar
 from pointtta_ros.geometry.transforms import rigid, yaw_rotation
-from pointtta_ros.registration import learned
-from pointtta_ros.registration.posterior import centred_pose
-from pointtta_ros.registration.search import PoseSearch
+from pointtta_ros.registration.elastic.posterior import centred_pose
+from pointtta_ros.registration.learned import proposer as learned
+from pointtta_ros.registration.search.poses import PoseSearch
 
 NOISE = np.random.default_rng(0).uniform((-0.08, -0.08, 0.1), (0.08, 0.08, 0.26), (900, 3))
 
@@ -19,7 +19,7 @@ class Scripted:
 
     def propose(self, points, viewpoint):
         self.calls.append("propose")
-        return learned.Proposals(self.poses, np.ones(len(self.poses)), np.ones(len(points)), ())
+        return learned.PoseProposals(self.poses, np.ones(len(self.poses)), np.ones(len(points)), ())
 
     def commit(self):
         self.calls.append("commit")

@@ -7,14 +7,14 @@ import pytest
 from helpers.organ_scans import case, error_mm, registrar, specimen
 from scipy.spatial.transform import Rotation
 
-from pointtta_ros.geometry.hinges import HINGE_COLUMNS, hinge_row
 from pointtta_ros.geometry.sampling import unit
-from pointtta_ros.geometry.sightlines import clearances
 from pointtta_ros.geometry.transforms import best_rigid, transformed
-from pointtta_ros.registration.contest import Contest
-from pointtta_ros.registration.hinge import Hinge
-from pointtta_ros.registration.hinge_search import likely_cuts
+from pointtta_ros.registration.elastic.excess_variance import clearances
+from pointtta_ros.registration.elastic.hinge import Hinge
+from pointtta_ros.registration.elastic.hinge_kernels import HINGE_COLUMNS, hinge_row
 from pointtta_ros.registration.results import Fit
+from pointtta_ros.registration.search.hinges import likely_cuts
+from pointtta_ros.registration.search.hypotheses import Hypotheses
 
 SEEDS = range(6)
 
@@ -87,12 +87,12 @@ def test_a_bare_pose_is_enough_to_turn_a_lobe():
 
 
 def test_a_lobe_that_no_hinge_explains_is_doubted_more_than_the_rest(monkeypatch):
-    monkeypatch.setattr(Contest, "try_hinges", lambda *_: None)
-    monkeypatch.setattr(Contest, "enter_loose", lambda *_: None)
+    monkeypatch.setattr(Hypotheses, "try_hinges", lambda *_: None)
+    monkeypatch.setattr(Hypotheses, "add_loose", lambda *_: None)
     finder, gains = registrar(), []
     for truth in (case("lobe", seed) for seed in SEEDS):
         bent = finder.deform(truth.points, finder.register(truth.points))
-        blind = replace(bent, posterior=replace(bent.posterior, doubt=0 * bent.posterior.doubt))
+        blind = replace(bent, posterior=replace(bent.posterior, excess_variance=0 * bent.posterior.excess_variance))
         (true, expected), (_, unaware) = errors_mm(bent, truth), errors_mm(blind, truth)
         gains.append(np.c_[true, expected - unaware])
     true, gain = np.concatenate(gains).T

@@ -5,7 +5,7 @@ from helpers.surfaces import binary_stl, saved
 
 from pointtta_ros import InputError, Registrar
 from pointtta_ros.io.mesh_repair import repaired
-from pointtta_ros.registration import organ
+from pointtta_ros.registration.organ import model as organ
 from pointtta_ros.registration.simulation import procedural_organ
 
 

@@ -3,7 +3,7 @@ import pytest
 from helpers.organ_scans import MESH, case, specimen
 from helpers.surfaces import binary_stl, rows, saved, text_ply
 
-from pointtta_ros.evaluation.protocols import elastic_priors, phantom, tracking_runs
+from benchmarks.studies import elastic_priors, phantom, tracking_runs
 from pointtta_ros.registration.settings import RegistrationSettings
 from pointtta_ros.registration.simulation import random_deformation
 
@@ -48,7 +48,7 @@ def test_a_miniature_phantom(tmp_path, monkeypatch):
 
 
 def test_the_open3d_peer_registers_a_clean_view():
-    from pointtta_ros.evaluation.benchmarks.open3d_baseline import Open3dRegistrar
+    from benchmarks.timing.open3d_baseline import Open3dRegistrar
 
     truth, peer = case("view"), Open3dRegistrar(*MESH)
     assert min(np.abs(peer.register(truth.points) - truth.T_scan_model).max() for _ in range(3)) < 0.01

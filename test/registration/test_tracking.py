@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 from helpers.organ_scans import case, error_mm, registrar, specimen
 
+from benchmarks.studies.hazards import hazard_sequence
+from benchmarks.studies.tracking_runs import SWEEP_HALF_VIEW, followed, target_errors
 from pointtta_ros import InputError
-from pointtta_ros.evaluation.protocols.tracking_runs import SWEEP_HALF_VIEW, followed, target_errors
 from pointtta_ros.geometry.transforms import rigid
 from pointtta_ros.registration.locator import Locator
 from pointtta_ros.registration.scan import Scan
 from pointtta_ros.registration.simulation import sequences
-from pointtta_ros.registration.simulation.hazards import hazard_sequence
 from pointtta_ros.registration.simulation.sequences import laparoscope_sequence
-from pointtta_ros.registration.sweep import Sweep
+from pointtta_ros.registration.tracking.sweep import Sweep
 from pointtta_ros.registration.verdicts import Cause, Refusal
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial import cKDTree
 
+from pointtta_ros.completion.boxes import box_around, box_ious, fit_box
 from pointtta_ros.completion.scene.evidence import Evidence, box_offsets, offset_boxes
 from pointtta_ros.completion.scene.levelling import level_scan
 from pointtta_ros.completion.scene.neighbours import nearest_neighbours, normals_of
@@ -10,13 +11,12 @@ from pointtta_ros.completion.scene.planes import find_planes
 from pointtta_ros.completion.scene.proposals import best_cut, propose
 from pointtta_ros.completion.scene.voxel_grid import range_voxels
 from pointtta_ros.completion.settings import SceneSettings
-from pointtta_ros.geometry.boxes import box_around, box_ious, fit_box
+from pointtta_ros.completion.tracking.sightlines import depth_map, visibility
+from pointtta_ros.completion.tracking.upright_icp import aligned, probe_normals
 from pointtta_ros.geometry.nearby import by_axis, nearest_rows
 from pointtta_ros.geometry.ordering import shuffled_rows
 from pointtta_ros.geometry.sampling import unit
-from pointtta_ros.geometry.sightlines import depth_map, visibility
 from pointtta_ros.geometry.transforms import inverse, rigid, transformed, yaw_rotation
-from pointtta_ros.geometry.upright_icp import aligned, probe_normals
 from pointtta_ros.geometry.voxels import voxelise
 
 

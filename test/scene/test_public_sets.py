@@ -9,8 +9,8 @@ import torch
 
 from pointtta_ros import Completer, InputError
 from pointtta_ros.cli.main import main
-from pointtta_ros.completion.networks.crapcn import CraPcn
-from pointtta_ros.completion.networks.network import PAPER_TERMS, Network, NetworkConfig
+from pointtta_ros.completion.model.networks.crapcn import CraPcn
+from pointtta_ros.completion.model.networks.network import PAPER_TERMS, Network, NetworkConfig
 from pointtta_ros.completion.training import task
 from pointtta_ros.completion.training.public_sets import read_set, scored_partials, training_draws
 from pointtta_ros.evaluation.protocols import completion_sets

@@ -4,12 +4,12 @@ import time
 import numpy as np
 import pytest
 
-from pointtta_ros.cli.main import main
+from benchmarks.__main__ import main
+from benchmarks.studies import kitti_cars
+from benchmarks.studies.drive_by import DriveBySettings, drive_past
+from benchmarks.timing.cases import Timed, TimingCase, run_cases
+from benchmarks.timing.settings import BenchSettings
 from pointtta_ros.completion.simulation.shapes import procedural_shape
-from pointtta_ros.evaluation.benchmarks.settings import BenchSettings
-from pointtta_ros.evaluation.benchmarks.timing import Case, Timed, run_cases
-from pointtta_ros.evaluation.protocols import kitti_cars
-from pointtta_ros.evaluation.protocols.drive_by import DriveBySettings, drive_past
 
 
 def test_a_drive_by_scores_every_case():
@@ -33,9 +33,9 @@ def test_rows_are_chosen_and_set_beside_their_peers():
         raise ImportError("not installed")
 
     cases = [
-        Case("fast", "small", lambda: Timed([0.001, 0.002, 0.003]), "slow", lambda: Timed([0.008])),
-        Case("fast", "large", lambda: lambda _: time.sleep(0), "absent", missing),
-        Case("other", "small", pytest.fail),
+        TimingCase("fast", "small", lambda: Timed([0.001, 0.002, 0.003]), "slow", lambda: Timed([0.008])),
+        TimingCase("fast", "large", lambda: lambda _: time.sleep(0), "absent", missing),
+        TimingCase("other", "small", pytest.fail),
     ]
     small, large = run_cases(cases, BenchSettings(only=("FAST",), seconds=0))
     assert (small["p50_ms"], small["peer"], small["speedup"]) == (2, "slow", 4)
@@ -43,7 +43,7 @@ def test_rows_are_chosen_and_set_beside_their_peers():
 
 
 def test_the_command_writes_markdown_and_json(tmp_path, capsys):
-    words = ["bench", "--suites", "completion", "--only", "segmentation, street, 1,000", "--no-peers", "--seconds", "0"]
+    words = ["speed", "--suites", "completion", "--only", "segmentation, street, 1,000", "--no-peers", "--seconds", "0"]
     outputs = ["-o", str(tmp_path / "b.md"), "-o", str(tmp_path / "b.json")]
     assert main(words + outputs) == 0
     assert capsys.readouterr().out == (tmp_path / "b.md").read_text()

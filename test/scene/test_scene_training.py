@@ -4,11 +4,11 @@ import torch
 
 from pointtta_ros import Completer, InputError
 from pointtta_ros.cli.main import main
+from pointtta_ros.completion.boxes import box_pose, inside_box
 from pointtta_ros.completion.results import CATEGORIES
 from pointtta_ros.completion.scene.networks import SceneNetworks
 from pointtta_ros.completion.simulation.worlds.catalogue import Catalogue
 from pointtta_ros.completion.simulation.worlds.scans import SETTINGS, random_scan
-from pointtta_ros.geometry.boxes import box_pose, inside_box
 from pointtta_ros.geometry.transforms import inverse
 from pointtta_ros.learning.checkpoints import SHIPPED
 

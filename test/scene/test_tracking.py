@@ -4,9 +4,9 @@ from helpers.scenes import crate, on_a_road, placed
 from scipy.spatial import cKDTree
 
 from pointtta_ros import InputError
-from pointtta_ros.completion.scene.fusion import Memory, View
 from pointtta_ros.completion.simulation.scenes import street
 from pointtta_ros.completion.simulation.shapes import procedural_shape
+from pointtta_ros.completion.tracking.fusion import Memory, TrackView
 
 
 def by_truth(objects, frame):
@@ -154,7 +154,7 @@ def test_another_object_in_the_same_place_is_not_fused(completer, scans_seen):
 def test_memory_is_bounded_and_keeps_views_that_differ():
     memory = Memory()
     for angle in np.linspace(0, 3, 300):
-        memory.add(View(np.zeros((1, 3)), [np.cos(angle), np.sin(angle), 0.0]), limit=5)
+        memory.add(TrackView(np.zeros((1, 3)), [np.cos(angle), np.sin(angle), 0.0]), limit=5)
     angles = [np.arctan2(view.eye[1], view.eye[0]) for view in memory.views]
     assert len(angles) == 5 and angles[-1] == pytest.approx(3) and np.ptp(angles) > 2
 

@@ -5,7 +5,7 @@ import pytest
 
 from pointtta_ros.errors import InputError
 from pointtta_ros.settings import DeviceSettings, Settings, add_flags, from_flags, load_yaml, setting
-from pointtta_ros.settings.pages import parameter_file
+from tools.settings_pages import parameter_file
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pointtta_ros.completion.boxes import fit_boxes
 from pointtta_ros.completion.scene.patches import NO_SUPPORT_M, Surfels
 from pointtta_ros.completion.scene.planes import squashed
-from pointtta_ros.geometry.boxes import fit_boxes
 from pointtta_ros.kernels import kernel
 
 f32: Any = np.float32
@@ -52,7 +52,7 @@ def surfels_of(
 
 @kernel(fastmath=True, error_model="numpy")
 def borders_of(
-    neighbours: np.ndarray, affinities: np.ndarray, thingness: np.ndarray, patches: np.ndarray, ends: np.ndarray
+    neighbours: np.ndarray, affinities: np.ndarray, patch_objectness: np.ndarray, patches: np.ndarray, ends: np.ndarray
 ) -> np.ndarray:
     """How well each proposal holds together, and how well it parts from the patches round it."""
     borders, owner = np.empty((len(ends) - 1, 6), f32), np.full(len(neighbours), -1)
@@ -68,7 +68,7 @@ def borders_of(
                     inner, within, doubt = inner + 1, within + affinity, doubt + (affinity < 0.5)
                 else:
                     outer, without, strongest = outer + 1, without + affinity, max(strongest, affinity)
-                    company += thingness[b]
+                    company += patch_objectness[b]
         borders[n, 0], borders[n, 1] = (within + 0.5) / (inner + 1), math.sqrt(doubt / (inner + 1))
         borders[n, 2], borders[n, 3] = math.sqrt(without / (outer + 1)), strongest
         borders[n, 4], borders[n, 5] = company / (outer + 1), outer / (inner + outer)

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from pointtta_ros.completion.boxes import inside_box
 from pointtta_ros.completion.settings import SceneSettings
 from pointtta_ros.errors import InputError
-from pointtta_ros.geometry.boxes import inside_box
-from pointtta_ros.geometry.measures import distances_from, mean_of, quantile
+from pointtta_ros.geometry.measures import median_distance
 from pointtta_ros.geometry.nearby import moved
 from pointtta_ros.geometry.ordering import shuffled_rows
 from pointtta_ros.geometry.transforms import rigid
@@ -31,12 +31,12 @@ class LevelScan:
     @cached_property
     def range_m(self) -> float:
         """The median distance from the origin."""
-        return max(quantile(distances_from(self.sample, (0.0, 0.0, 0.0)), 0.5), 1e-4)
+        return max(median_distance(self.sample), 1e-4)
 
     @cached_property
     def spread_m(self) -> float:
         """The median distance from the points' middle."""
-        return max(quantile(distances_from(self.sample, mean_of(self.sample)), 0.5), 1e-5)
+        return max(median_distance(self.sample, self.sample.mean(0)), 1e-5)
 
     def with_up(self, up: np.ndarray) -> "LevelScan":
         if up[2] == 1:

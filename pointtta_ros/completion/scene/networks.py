@@ -42,7 +42,7 @@ class LayoutNetwork(nn.Module):
         return logits[:, 1:, 0], logits[:, 0, 1:]
 
 
-class Reading(NamedTuple):
+class PatchPredictions(NamedTuple):
     """A row for each patch."""
 
     features: Tensor
@@ -76,7 +76,9 @@ class GraphNetwork(nn.Module):
         self.head = _mlp(_WIDTH, _WIDTH, 1 + len(CATEGORIES) + 3)
         self.affinity = _mlp(_EDGE_WIDTH + 2, _EDGE_WIDTH, 1)
 
-    def forward(self, nodes: Tensor, edges: Tensor, neighbours: Tensor, centres: Tensor, pitches_m: Tensor) -> Reading:
+    def forward(
+        self, nodes: Tensor, edges: Tensor, neighbours: Tensor, centres: Tensor, pitches_m: Tensor
+    ) -> PatchPredictions:
         nodes, edges, ends = self.start(nodes), edges.flatten(0, 1), neighbours.flatten()
         for layer, update in zip(self.layers, self.updates, strict=False):
             normalised, messages = layer(nodes, edges, ends)
@@ -90,10 +92,10 @@ class GraphNetwork(nn.Module):
         both = torch.stack([centres + shifts, shifts], 1)
         apart = (both.index_select(0, ends).view(len(both), EDGES, 2, 3) - both[:, None]).square().sum(3)
         apart = (apart / pitches_m[:, None, None].square() + 0.01).log() / 2
-        return Reading(features, classes, votes, self.affinity(torch.cat([messages, apart], 2))[..., 0])
+        return PatchPredictions(features, classes, votes, self.affinity(torch.cat([messages, apart], 2))[..., 0])
 
 
-class Verdicts(NamedTuple):
+class JudgeOutput(NamedTuple):
     """A row for each proposal."""
 
     whole: Tensor  # the logit of its being one object, all of it and no more
@@ -108,11 +110,11 @@ class Judge(nn.Module):
         self.points = _mlp(evidence.POINT_FEATURES, 32, 64)
         self.head = _mlp(64 + 2 * _WIDTH + evidence.FACTS, 192, 128, 2 + len(CATEGORIES) + 7)
 
-    def forward(self, points: Tensor, facts: Tensor, features: Tensor, patches: Tensor, start: Tensor) -> Verdicts:
+    def forward(self, points: Tensor, facts: Tensor, features: Tensor, patches: Tensor, start: Tensor) -> JudgeOutput:
         """The patches' `features` bring the surroundings, from which the graph network has heard."""
         pooled = [F.embedding_bag(patches, features, start[:-1], mode=mode) for mode in ("mean", "max")]
         answers = self.head(torch.cat([self.points(points).amax(1), *pooled, facts], 1))
-        return Verdicts(answers[:, 0], answers[:, 1], answers[:, 2:-7], answers[:, -7:])
+        return JudgeOutput(answers[:, 0], answers[:, 1], answers[:, 2:-7], answers[:, -7:])
 
 
 class SceneNetworks(nn.Module):

@@ -7,7 +7,7 @@ import numpy as np
 
 from pointtta_ros.completion.scene.levelling import LevelScan
 from pointtta_ros.completion.scene.neighbours import thinnest_axis
-from pointtta_ros.geometry.measures import mean_of, quantile, ray_spread
+from pointtta_ros.geometry.sampling import unit
 from pointtta_ros.kernels import kernel
 
 f32: Any = np.float32
@@ -27,6 +27,12 @@ class Planes(NamedTuple):
     normals: np.ndarray
     offsets_m: np.ndarray  # the origin's height above each
     of_sample: np.ndarray  # each sample point's plane, or -1
+
+
+def ray_spread(points: np.ndarray) -> tuple[float, float]:
+    """Of the directions to the points: the length of their mean, and the share within 66 degrees of z."""
+    rays, count = unit(points), max(len(points), 1)
+    return math.hypot(*np.ones(len(rays), rays.dtype) @ rays) / count, np.count_nonzero(rays[:, 2] > 0.4) / count
 
 
 def usual_up(sample: np.ndarray) -> np.ndarray:
@@ -120,7 +126,7 @@ def _refitted(
 
 def described(scan: LevelScan, planes: Planes) -> tuple[np.ndarray, np.ndarray]:
     """For each plane, and first for one across the line of sight: the sample as it lies to it, and facts about it."""
-    centre = np.array(mean_of(scan.sample))
+    centre = scan.sample.mean(0, float)
     distance_m = math.hypot(*centre)
     across = -centre / distance_m if distance_m else np.array([0.0, 0.0, 1.0])
     normals, offsets = np.concatenate([across[None], planes.normals]), np.append(distance_m, planes.offsets_m)
@@ -185,7 +191,7 @@ def _described(
             1.0 * (p == 0),
             2 * math.sqrt(count / len(points)),
             2 * math.sqrt(under / len(points)),
-            math.log(quantile(misfits[:count], 0.68) / spread_m + 1e-4) / 2 + 2,
+            math.log(np.sort(misfits[:count])[int(0.68 * count)] / spread_m + 1e-4) / 2 + 2,
             math.log(long / spread_m),
             math.log(wide / spread_m),
             math.log(min(offset / spread_m, 50) + 0.02),

@@ -8,19 +8,18 @@ import torch
 from numpy.typing import ArrayLike
 
 from pointtta_ros.arguments import checked_pose, checked_viewpoint
+from pointtta_ros.completion.boxes import box_around
 from pointtta_ros.completion.inputs import GivenBox, checked_box, checked_boxes, checked_direction, checked_labels
 from pointtta_ros.completion.scene.finding import found_segments
+from pointtta_ros.completion.scene.foreground import ON_THE_GROUND, Foreground
 from pointtta_ros.completion.scene.instances import boxed_segments, labelled_segments
-from pointtta_ros.completion.scene.judging import Judging
 from pointtta_ros.completion.scene.layout import Layout, LayoutFinder
 from pointtta_ros.completion.scene.levelling import LevelScan, centred_points, level_rotation, level_scan, turned
 from pointtta_ros.completion.scene.networks import SceneNetworks
+from pointtta_ros.completion.scene.scoring import ProposalScorer
 from pointtta_ros.completion.scene.segments import MIN_DISTINCT_POINTS, Segment, level_box, whole_segment
-from pointtta_ros.completion.scene.standing import ON_THE_GROUND, Standing
 from pointtta_ros.completion.settings import SceneSettings
 from pointtta_ros.errors import InputError
-from pointtta_ros.geometry.boxes import box_around
-from pointtta_ros.geometry.measures import distances_from
 from pointtta_ros.geometry.transforms import rigid
 
 ORIGIN = (0.0, 0.0, 0.0)
@@ -53,7 +52,7 @@ def read_object(
     whole = whole_segment(turned(centred, T_scan_level[:3, :3]), rows, sensor_known, bounds)
     if len(whole.points) < MIN_DISTINCT_POINTS or box_around(whole.points, 0.0, 0)[3:6].max() < _SMALLEST_OBJECT_M:
         raise InputError(f"an object needs {MIN_DISTINCT_POINTS} or more distinct points with some extent")
-    if bounds is not None and distances_from(whole.points, tuple(bounds[:3])).min() > whole.size_m:
+    if bounds is not None and np.linalg.norm(whole.points - bounds[:3], axis=1).min() > whole.size_m:
         raise InputError("the box is nowhere near the points; give both in the same frame, in metres")
     return whole, T_scan_level
 
@@ -105,19 +104,21 @@ class SceneReader:
     def _cut(
         self, layout: Layout, settings: SceneSettings, boxes: list[GivenBox] | None, labels: np.ndarray | None
     ) -> Scene:
-        scan, standing = layout.scan, Standing.on(layout, settings.support_tolerance_m)
-        judging = Judging(self._networks, standing)
+        scan, foreground = layout.scan, Foreground.on(layout, settings.support_tolerance_m)
+        scorer = ProposalScorer(self._networks, foreground)
         if boxes is not None:
-            segments, skipped = boxed_segments(scan, judging, boxes)
+            segments, skipped = boxed_segments(scan, scorer, boxes)
         elif labels is not None:
-            segments, skipped = labelled_segments(scan, judging, labels.take(scan.rows))
+            segments, skipped = labelled_segments(scan, scorer, labels.take(scan.rows))
         else:
-            segments, skipped = found_segments(scan, judging, settings, self._tracking)
+            segments, skipped = found_segments(scan, scorer, settings, self._tracking)
         segments.sort(key=lambda each: (each.faint, each.range_m))
         skipped += Counter({"over max_objects": sum(not each.faint for each in segments[settings.max_objects :])})
         nearest = sorted(segments[: settings.max_objects], key=lambda each: each.range_m)
         warning = "" if layout.supports else _NO_SUPPORT if layout.up_known else _NO_UP
-        return Scene(scan, nearest, standing.of_point != ON_THE_GROUND, skipped, bool(layout.supports), warning=warning)
+        return Scene(
+            scan, nearest, foreground.of_point != ON_THE_GROUND, skipped, bool(layout.supports), warning=warning
+        )
 
 
 def _one_object(scan: LevelScan, settings: SceneSettings) -> Scene:

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from pointtta_ros.completion.boxes import fit_box, yaw_of
 from pointtta_ros.completion.inputs import GivenBox
 from pointtta_ros.completion.results import CATEGORIES
-from pointtta_ros.completion.scene.judging import Judged
 from pointtta_ros.completion.scene.levelling import LevelScan
 from pointtta_ros.completion.scene.patches import NO_SUPPORT_M
+from pointtta_ros.completion.scene.scoring import ProposalScores
 from pointtta_ros.completion.scene.viewpoints import eye_for
-from pointtta_ros.geometry.boxes import fit_box, yaw_of
 from pointtta_ros.geometry.ordering import shuffled_rows
 from pointtta_ros.geometry.transforms import inverse
 
@@ -60,7 +60,9 @@ def whole_segment(points: np.ndarray, rows: np.ndarray, sensor_known: bool, box:
     return Segment(points, rows[kept], rows, eye, bounds, bounds, box_index=None if box is None else 0)
 
 
-def part_of(scan: LevelScan, members: np.ndarray, judged: Judged | None, row: int, **facts: Any) -> Segment | None:
+def part_of(
+    scan: LevelScan, members: np.ndarray, judged: ProposalScores | None, row: int, **facts: Any
+) -> Segment | None:
     """The `members` of a scan's points, with that `row` of the judge's answers. None if they are too few."""
     points, rows = scan.points.take(members, axis=0), scan.rows.take(members)
     kept = shuffled_rows(points, _KEPT_POINTS)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pointtta_ros.geometry.measures import distances_from, quantile
+from pointtta_ros.geometry.measures import median_distance
 from pointtta_ros.geometry.nearby import MAX_POINTS, by_axis, nearest_rows
 from pointtta_ros.kernels import kernel
 
@@ -41,7 +41,8 @@ def support_under(points: np.ndarray, planes: list[SupportPlane], tolerance_m: f
     for plane in planes:
         # A hillside is a plane of its own, and yet the same ground.
         if not any(_lies_on(plane.inliers, points, z, band) for _, z, band, _ in layers):
-            surface = _surface(points, plane.inliers, plane.normal, plane.offset_m, tolerance_m)
+            typical_m = median_distance(plane.inliers) + 1e-6
+            surface = _surface(points, plane.inliers, plane.normal, plane.offset_m, typical_m, tolerance_m)
             layers.append((float(plane.inliers[:, 2].mean()), *surface))
     raised = np.zeros(len(points), bool)
     if not layers:
@@ -63,10 +64,9 @@ def _lies_on(inliers: np.ndarray, points: np.ndarray, z_m: np.ndarray, tolerance
 
 @kernel(fastmath=True, error_model="numpy")
 def _surface(
-    points: np.ndarray, inliers: np.ndarray, normal: np.ndarray, offset_m: float, fixed_m: float
+    points: np.ndarray, inliers: np.ndarray, normal: np.ndarray, offset_m: float, typical_m: float, fixed_m: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Under each point: the z of a smooth surface through the lowest points, its tolerance, and the evidence of it."""
-    typical_m = quantile(distances_from(inliers, (0.0, 0.0, 0.0)), 0.5) + 1e-6
     least_m = min(_TOLERANCE_SHARE * typical_m * (1 + typical_m / _ROUGH_RANGE_M), _USUAL_ROAD_M)
     least_m, most_m = f32(fixed_m or least_m), f32(fixed_m or _THICKEST_M)
     a, b, lift = f32(normal[0] / normal[2]), f32(normal[1] / normal[2]), f32(offset_m / normal[2])
@@ -101,7 +101,7 @@ def _surface(
         dips[dipping] = -above / bands[i]
         dipping += (i % 8 == 0) & (0 < dips[dipping] < BANDS_BENEATH) & (seen[i] > _TABLE_EVIDENCE)
     if dipping > 16:  # what lies beneath the surface is noise alone
-        widening = f32(min(max(_NOISE_SIGMAS * quantile(dips[:dipping], 0.68), 1.0), 2.0))
+        widening = f32(min(max(_NOISE_SIGMAS * np.sort(dips[:dipping])[int(0.68 * dipping)], 1.0), 2.0))
         for i in range(count):
             bands[i] = min(bands[i] * widening, most_m)
     return z_m, bands, seen

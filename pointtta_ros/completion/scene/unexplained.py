@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from pointtta_ros.completion.boxes import inside_box
 from pointtta_ros.completion.results import CompletedObject
 from pointtta_ros.completion.scene.reading import Scene
-from pointtta_ros.geometry.boxes import inside_box
 from pointtta_ros.geometry.transforms import inverse
 
 _BOX_MARGIN = 0.02  # of its diagonal, for the sensor's noise

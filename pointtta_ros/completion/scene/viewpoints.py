@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from pointtta_ros.completion.boxes import box_around
 from pointtta_ros.completion.scene.levelling import LevelScan, level_rotation
 from pointtta_ros.completion.scene.neighbours import nearest_neighbours, normals_of
-from pointtta_ros.geometry.boxes import box_around
 from pointtta_ros.geometry.voxels import voxelise
 
 _AZIMUTHS, _ELEVATIONS = np.meshgrid(np.radians(np.arange(0, 360, 15)), np.radians([5, 25, 45, 65]))

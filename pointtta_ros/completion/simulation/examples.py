@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pointtta_ros.completion.networks.frames import Scans, yawed
+from pointtta_ros.completion.model.networks.frames import Scans, yawed
 from pointtta_ros.completion.objects import INPUT_POINTS, OUTPUT_POINTS
-from pointtta_ros.completion.simulation.library import MAX_FACES, Entry
-from pointtta_ros.completion.simulation.scanner import Dice, Sensors, placed, scanned
-from pointtta_ros.completion.training.losses import Truth
+from pointtta_ros.completion.simulation.library import MAX_FACES, LibraryShape
+from pointtta_ros.completion.simulation.scanner import RandomDraws, Sensors, placed, scanned
+from pointtta_ros.completion.training.losses import TrueSurfaces
 from pointtta_ros.geometry.neighbours import take
 
 FUSED_EVERY, EXTRA_VIEWS = 10, 3
@@ -20,11 +20,11 @@ LEAST_POINTS = 20
 
 def sampled(corners: Tensor, count: int = OUTPUT_POINTS) -> tuple[Tensor, Tensor]:
     """Points spread by area over each shape, and their normals."""
-    dice, (a, b, c) = Dice(len(corners), corners.device), corners.unbind(2)
+    draws, (a, b, c) = RandomDraws(len(corners), corners.device), corners.unbind(2)
     normals = torch.cross(b - a, c - a, dim=2)
     area = normals.norm(dim=2).cumsum(1)
-    face = torch.searchsorted(area, dice.uniform(0, 1, count) * area[:, -1:]).clamp(max=area.shape[1] - 1)
-    s, t = dice.uniform(0, 1, count, 1).sqrt(), dice.uniform(0, 1, count, 1)
+    face = torch.searchsorted(area, draws.uniform(0, 1, count) * area[:, -1:]).clamp(max=area.shape[1] - 1)
+    s, t = draws.uniform(0, 1, count, 1).sqrt(), draws.uniform(0, 1, count, 1)
     return take(a, face).lerp(take(b, face).lerp(take(c, face), t), s), take(F.normalize(normals, dim=2), face)
 
 
@@ -37,29 +37,29 @@ def unit_sized(corners: Tensor) -> tuple[Tensor, Tensor]:
 
 def warped(corners: Tensor, warp: Tensor, vehicle: Tensor) -> Tensor:
     """Other proportions of the same shapes. Flat faces stay flat, and most symmetry stays."""
-    dice, warp, points = Dice(len(corners), corners.device), warp[:, None, None], corners.flatten(1, 2)
-    points = points.roll(1, 2).where(dice.chance(0.12, 1, 1) & (warp > 0.9), points)
+    draws, warp, points = RandomDraws(len(corners), corners.device), warp[:, None, None], corners.flatten(1, 2)
+    points = points.roll(1, 2).where(draws.chance(0.12, 1, 1) & (warp > 0.9), points)
     extent = unit_sized(points.unflatten(1, (-1, 3)))[1][:, None] / 2 + 1e-6
-    stretch = dice.uniform(-0.45, 0.45, 1, 3)
+    stretch = draws.uniform(-0.45, 0.45, 1, 3)
     stretch = torch.cat(
-        [stretch[..., :1], stretch[..., 1:2].where(dice.chance(0.5, 1, 1), stretch[..., :1]), stretch[..., 2:]], 2
+        [stretch[..., :1], stretch[..., 1:2].where(draws.chance(0.5, 1, 1), stretch[..., :1]), stretch[..., 2:]], 2
     )
     points, extent = points / extent, extent * (stretch * warp).exp()
-    phase = dice.chance(0.2, 1, 3) * dice.uniform(0, 2 * math.pi, 1, 3)
-    ripple = dice.chance(0.6, 1, 1) * dice.uniform(-0.08, 0.08, 1, 3) * warp.sqrt()
+    phase = draws.chance(0.2, 1, 3) * draws.uniform(0, 2 * math.pi, 1, 3)
+    ripple = draws.chance(0.6, 1, 1) * draws.uniform(-0.08, 0.08, 1, 3) * warp.sqrt()
     ripple = torch.cat([ripple[..., :2], ripple[..., 2:] * (1 + 1.5 * warp)], 2)  # round things stay round under that
-    points = points + ripple * (points * dice.uniform(2, 4, 1, 3) + phase).sin()
-    taper = 1 + dice.uniform(-0.2, 0.2, 1, 1) * dice.chance(0.25, 1, 1) * warp * points[..., 2:]
-    bulge = (points[..., 2:] * dice.uniform(1.5, 4, 1, 1) + dice.uniform(0, 2 * math.pi, 1, 1)).sin()
-    taper = taper + dice.uniform(0, 0.2, 1, 1) * dice.chance(0.15, 1, 1) * warp * bulge
+    points = points + ripple * (points * draws.uniform(2, 4, 1, 3) + phase).sin()
+    taper = 1 + draws.uniform(-0.2, 0.2, 1, 1) * draws.chance(0.25, 1, 1) * warp * points[..., 2:]
+    bulge = (points[..., 2:] * draws.uniform(1.5, 4, 1, 1) + draws.uniform(0, 2 * math.pi, 1, 1)).sin()
+    taper = taper + draws.uniform(0, 0.2, 1, 1) * draws.chance(0.15, 1, 1) * warp * bulge
     points = torch.cat([points[..., :2] * taper, points[..., 2:]], 2) * extent
     # A few lie askew in their boxes. No mirroring is needed, since frames mirror everything to one side.
-    askew = dice.chance(0.04) * ~vehicle * dice.uniform(-0.8, 0.8)
+    askew = draws.chance(0.04) * ~vehicle * draws.uniform(-0.8, 0.8)
     return yawed(points, askew).unflatten(1, (-1, 3))
 
 
 class Examples:
-    def __init__(self, entries: list[Entry], device: torch.device) -> None:
+    def __init__(self, entries: list[LibraryShape], device: torch.device) -> None:
         corners = np.empty((len(entries), MAX_FACES, 3, 3), np.float16)
         for padded, entry in zip(corners, entries, strict=True):
             padded[: len(entry.corners)], padded[len(entry.corners) :] = entry.corners, entry.corners[0, 0]
@@ -69,10 +69,10 @@ class Examples:
         self._vehicle = torch.tensor([entry.vehicle for entry in entries], device=device)
         self._warp = torch.tensor([entry.warp for entry in entries], device=device)
 
-    def __call__(self, count: int) -> tuple[Scans, Truth]:
+    def __call__(self, count: int) -> tuple[Scans, TrueSurfaces]:
         """Every scan comes with a box, as exact as the scan is clean."""
-        dice = Dice(count, self._corners.device)
-        pick = torch.searchsorted(self._bounds, dice.uniform(0, 1)).clamp(max=len(self._bounds) - 1)
+        draws = RandomDraws(count, self._corners.device)
+        pick = torch.searchsorted(self._bounds, draws.uniform(0, 1)).clamp(max=len(self._bounds) - 1)
         vehicle = self._vehicle[pick]
         corners, extent = unit_sized(warped(self._corners[pick].float(), self._warp[pick], vehicle))
         sensors = placed(extent, vehicle)
@@ -83,24 +83,24 @@ class Examples:
             fused[some].fill_(1)
 
         rough = sensors.rough[:, None]
-        centre = rough * dice.normal(3) * 0.02 * extent.mean(1, keepdim=True)
-        box = torch.cat([centre, extent * (1 + rough * dice.normal(3) * 0.03), rough * dice.normal(1) * 0.04], 1)
+        centre = rough * draws.normal(3) * 0.02 * extent.mean(1, keepdim=True)
+        box = torch.cat([centre, extent * (1 + rough * draws.normal(3) * 0.03), rough * draws.normal(1) * 0.04], 1)
         support_z = (
-            -extent[:, 2] / 2 + dice.normal() * dice.uniform(0, 0.012) - dice.chance(0.05) * dice.uniform(0, 0.3)
+            -extent[:, 2] / 2 + draws.normal() * draws.uniform(0, 0.012) - draws.chance(0.05) * draws.uniform(0, 0.3)
         )
-        supported = dice.uniform(0, 1) < torch.where(sensors.floor > -0.9, 0.85, 0.12)
+        supported = draws.uniform(0, 1) < torch.where(sensors.floor > -0.9, 0.85, 0.12)
         scans = Scans(points, sensors.eye, box, torch.ones_like(fused), support_z, supported.float(), fused)
-        return scans, Truth(*sampled(corners), F.pad(extent, (3, 1)), (found >= LEAST_POINTS).float())
+        return scans, TrueSurfaces(*sampled(corners), F.pad(extent, (3, 1)), (found >= LEAST_POINTS).float())
 
 
 def _fused(corners: Tensor, sensors: Sensors, latest: Tensor) -> Tensor:
     """The latest scan among earlier ones from along an arc, each a little misplaced."""
-    dice = Dice(len(corners), corners.device)
-    arc = dice.uniform(-1, 1, 1) * torch.where(dice.chance(0.6, 1), 1.5, 5.0)
+    draws = RandomDraws(len(corners), corners.device)
+    arc = draws.uniform(-1, 1, 1) * torch.where(draws.chance(0.6, 1), 1.5, 5.0)
     turns = arc * torch.arange(1, EXTRA_VIEWS + 1, device=arc.device) / EXTRA_VIEWS
     earlier = Sensors(*(field[:, None].expand(-1, EXTRA_VIEWS).flatten() for field in sensors))
     earlier = earlier._replace(heading=earlier.heading + turns.flatten())
     points, found = scanned(corners[:, None].expand(-1, EXTRA_VIEWS, -1, -1, -1).flatten(0, 1), earlier)
-    points = points.unflatten(0, (-1, EXTRA_VIEWS)) + dice.normal(EXTRA_VIEWS, 1, 3) * dice.uniform(0, 0.004, 1, 1, 1)
+    points = points.unflatten(0, (-1, EXTRA_VIEWS)) + draws.normal(EXTRA_VIEWS, 1, 3) * draws.uniform(0, 0.004, 1, 1, 1)
     points = points.where(found.view(-1, EXTRA_VIEWS, 1, 1) > 0, latest[:, None])
     return torch.cat([latest[:, None], points], 1)[:, :, : INPUT_POINTS // (EXTRA_VIEWS + 1)].flatten(1, 2)

@@ -18,21 +18,21 @@ REMIXED_WEIGHT = 1.2  # of all remixes together, for each given mesh
 
 
 @dataclass(frozen=True)
-class Entry:
+class LibraryShape:
     corners: np.ndarray  # centred, with a unit diagonal
     weight: float
     vehicle: bool
     warp: float  # how freely its proportions may change, from 0 to 1
 
 
-def _entry(corners: np.ndarray, weight: float, vehicle: bool, warp: float) -> Entry:
+def _entry(corners: np.ndarray, weight: float, vehicle: bool, warp: float) -> LibraryShape:
     if len(corners) > MAX_FACES:
         corners = corners[np.linalg.norm(area_vectors(corners), axis=1).argsort()[-MAX_FACES:]]
     middle, sides = bounds(corners)
-    return Entry(((corners - middle) / np.linalg.norm(sides)).astype(np.float32), weight, vehicle, warp)
+    return LibraryShape(((corners - middle) / np.linalg.norm(sides)).astype(np.float32), weight, vehicle, warp)
 
 
-def given_entries(meshes: list[NamedMesh], remixes: int, rng: Generator) -> list[Entry]:
+def given_entries(meshes: list[NamedMesh], remixes: int, rng: Generator) -> list[LibraryShape]:
     entries, shapes, families = [], [], dict[str, list[Original]]()
     for mesh in meshes:
         vehicle = mesh.category == "vehicle"
@@ -53,7 +53,7 @@ def given_entries(meshes: list[NamedMesh], remixes: int, rng: Generator) -> list
     return entries
 
 
-def procedural_entries(count: int, total_weight: float, rng: Generator) -> list[Entry]:
+def procedural_entries(count: int, total_weight: float, rng: Generator) -> list[LibraryShape]:
     odds = np.array([often for _, often in KINDS.values()])
     return [
         _entry(procedural_shape(kind, rng), total_weight / count, kind in VEHICLES, 0.1 if kind in VEHICLES else 0.4)

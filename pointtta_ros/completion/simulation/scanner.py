@@ -8,15 +8,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pointtta_ros.completion.objects import INPUT_POINTS
+from pointtta_ros.completion.simulation.raycast import MISS, cast
 from pointtta_ros.geometry.neighbours import take
-from pointtta_ros.geometry.raycast import MISS, cast
 
 COLUMNS, ROWS = 128, 96
 LIDAR_STEP_RAD, LIDAR_BEAM_RAD = 0.00297, 0.00733  # a 64-beam sensor
 LIDAR_HEIGHT = 0.34  # of a car's diagonal
 
 
-class Dice(NamedTuple):
+class RandomDraws(NamedTuple):
     """Random numbers, a row for each object."""
 
     rows: int
@@ -49,18 +49,18 @@ class Sensors(NamedTuple):
 
 def placed(extent: Tensor, vehicle: Tensor) -> Sensors:
     """Sensors where they usually are, and now and then near, far or overhead."""
-    dice, bottom = Dice(len(extent), extent.device), -extent[:, 2] / 2
-    lidar, unusual = dice.uniform(0, 1) < torch.where(vehicle, 0.92, 0.07), dice.chance(0.16)
-    far_lidar = torch.where(unusual, dice.uniform(-0.4, 2.5).exp(), dice.uniform(1.2, 7)) * torch.where(vehicle, 1, 2)
-    tilt, reach = dice.uniform(-0.1, 1.45), dice.uniform(-0.3, 1.6).exp()
-    far_camera = torch.where(unusual, reach * tilt.cos(), dice.uniform(1.3, 2.5))
-    camera_height = torch.where(unusual, reach * tilt.sin(), far_camera * dice.uniform(0.1, 0.9))
+    draws, bottom = RandomDraws(len(extent), extent.device), -extent[:, 2] / 2
+    lidar, unusual = draws.uniform(0, 1) < torch.where(vehicle, 0.92, 0.07), draws.chance(0.16)
+    far_lidar = torch.where(unusual, draws.uniform(-0.4, 2.5).exp(), draws.uniform(1.2, 7)) * torch.where(vehicle, 1, 2)
+    tilt, reach = draws.uniform(-0.1, 1.45), draws.uniform(-0.3, 1.6).exp()
+    far_camera = torch.where(unusual, reach * tilt.cos(), draws.uniform(1.3, 2.5))
+    camera_height = torch.where(unusual, reach * tilt.sin(), far_camera * draws.uniform(0.1, 0.9))
     lidar_height = bottom + LIDAR_HEIGHT * torch.where(
-        vehicle, 1 + unusual * dice.uniform(-0.6, 0.5), dice.uniform(1, 4)
+        vehicle, 1 + unusual * draws.uniform(-0.6, 0.5), draws.uniform(1, 4)
     )
-    floor = bottom + torch.where(dice.chance(0.22), dice.uniform(0.005, 0.06).minimum(extent[:, 2] * 0.25), -1)
+    floor = bottom + torch.where(draws.chance(0.22), draws.uniform(0.005, 0.06).minimum(extent[:, 2] * 0.25), -1)
     distance, height = far_lidar.where(lidar, far_camera), lidar_height.where(lidar, camera_height)
-    return Sensors(lidar, dice.uniform(-math.pi, math.pi), distance, height, dice.chance(0.5), floor)
+    return Sensors(lidar, draws.uniform(-math.pi, math.pi), distance, height, draws.chance(0.5), floor)
 
 
 def scanned(corners: Tensor, sensors: Sensors, flawed: bool = True) -> tuple[Tensor, Tensor]:
@@ -68,13 +68,13 @@ def scanned(corners: Tensor, sensors: Sensors, flawed: bool = True) -> tuple[Ten
 
     `flawed` gives some scans few beams, holes where glass or dark paint returns nothing, or few points.
     """
-    dice, eye, lidar = Dice(len(corners), corners.device), sensors.eye[:, None], sensors.lidar[:, None]
+    draws, eye, lidar = RandomDraws(len(corners), corners.device), sensors.eye[:, None], sensors.lidar[:, None]
     cell, reach = torch.arange(COLUMNS * ROWS, device=corners.device), eye.norm(dim=2)
     half_view = 0.6 / sensors.distance[:, None].maximum(reach * 0.75).clamp(min=0.9)
-    beams = LIDAR_BEAM_RAD * torch.where(dice.chance(0.12 * flawed, 1), dice.uniform(1.3, 4, 1), 1)
+    beams = LIDAR_BEAM_RAD * torch.where(draws.chance(0.12 * flawed, 1), draws.uniform(1.3, 4, 1), 1)
     step_across = torch.where(lidar, (half_view * 2 / COLUMNS).clamp(min=LIDAR_STEP_RAD), half_view * 2 / COLUMNS)
-    across = (cell % COLUMNS - COLUMNS / 2 + dice.uniform(0, 1, 1)) * step_across
-    up = (cell // COLUMNS - ROWS / 2 + dice.uniform(0, 1, 1)) * beams.where(lidar, half_view * 2 / ROWS)
+    across = (cell % COLUMNS - COLUMNS / 2 + draws.uniform(0, 1, 1)) * step_across
+    up = (cell // COLUMNS - ROWS / 2 + draws.uniform(0, 1, 1)) * beams.where(lidar, half_view * 2 / ROWS)
     forward = F.normalize(-eye, dim=2)
     left = torch.stack([-sensors.heading.sin(), sensors.heading.cos(), 0 * sensors.heading], 1)[:, None]
     rays = F.normalize(
@@ -85,22 +85,22 @@ def scanned(corners: Tensor, sensors: Sensors, flawed: bool = True) -> tuple[Ten
     )
     depth = cast(rays, corners - eye[:, None])
 
-    hit, rough, side = depth < MISS / 2, sensors.rough[:, None], across * dice.normal(1).sign()
+    hit, rough, side = depth < MISS / 2, sensors.rough[:, None], across * draws.normal(1).sign()
     low, high = side.where(hit, 9).amin(1, keepdim=True), side.where(hit, -9).amax(1, keepdim=True)
-    hit &= side >= low + (rough & dice.chance(0.85, 1)) * dice.uniform(0.05, 0.45, 1) * (high - low)
-    strays = dice.chance(0.02, len(cell)) * dice.uniform(-0.1, 0.1, len(cell))
-    depth = depth.where(hit, reach) + rough * (dice.normal(len(cell)) * dice.uniform(0.002, 0.008, 1) + strays)
+    hit &= side >= low + (rough & draws.chance(0.85, 1)) * draws.uniform(0.05, 0.45, 1) * (high - low)
+    strays = draws.chance(0.02, len(cell)) * draws.uniform(-0.1, 0.1, len(cell))
+    depth = depth.where(hit, reach) + rough * (draws.normal(len(cell)) * draws.uniform(0.002, 0.008, 1) + strays)
     points = eye + rays * depth[..., None]
     hit &= points[..., 2] > sensors.floor[:, None]
-    ripples = ((points[:, :, None] * dice.normal(1, 2, 3) * 12).sum(3) + dice.uniform(0, 7, 1, 2)).sin().sum(2)
-    patchy = dice.uniform(0, 1, 1) < torch.where(lidar, 0.3, 0.1) * flawed
+    ripples = ((points[:, :, None] * draws.normal(1, 2, 3) * 12).sum(3) + draws.uniform(0, 7, 1, 2)).sin().sum(2)
+    patchy = draws.uniform(0, 1, 1) < torch.where(lidar, 0.3, 0.1) * flawed
     car_like = lidar & (corners[:, :, 0, 0].amax(1, keepdim=True) > 0.4)
-    glass = patchy & car_like & (points[..., 2] > 0.03) & (ripples > dice.uniform(-1.5, 0.5, 1))
-    cabin = glass & (dice.uniform(0, 1, len(cell)) < dice.uniform(0, 0.5, 1))  # seats, seen through it
-    points = points + rays * (cabin * (0.14 + 0.06 * ripples + dice.normal(len(cell)) * 0.02))[..., None]
-    hit &= cabin | ~(glass | (patchy & (ripples < dice.uniform(-1.8, -0.3, 1))))
+    glass = patchy & car_like & (points[..., 2] > 0.03) & (ripples > draws.uniform(-1.5, 0.5, 1))
+    cabin = glass & (draws.uniform(0, 1, len(cell)) < draws.uniform(0, 0.5, 1))  # seats, seen through it
+    points = points + rays * (cabin * (0.14 + 0.06 * ripples + draws.normal(len(cell)) * 0.02))[..., None]
+    hit &= cabin | ~(glass | (patchy & (ripples < draws.uniform(-1.8, -0.3, 1))))
 
-    most = torch.where(dice.chance(0.08 * flawed, 1), dice.uniform(4, 7.5, 1).exp().long(), INPUT_POINTS)
+    most = torch.where(draws.chance(0.08 * flawed, 1), draws.uniform(4, 7.5, 1).exp().long(), INPUT_POINTS)
     count = hit.sum(1, keepdim=True).minimum(most)
-    order = (dice.uniform(0, 1, len(cell)) - hit.float()).argsort(1)
+    order = (draws.uniform(0, 1, len(cell)) - hit.float()).argsort(1)
     return take(points, order.gather(1, cell[:INPUT_POINTS] % count.clamp(min=1))), count[:, 0]

@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from pointtta_ros.completion.boxes import yaw_of
 from pointtta_ros.completion.objects import OUTPUT_POINTS
 from pointtta_ros.completion.simulation.parts import block, lathe
+from pointtta_ros.completion.simulation.raycast import MISS, cast
 from pointtta_ros.completion.simulation.shapes import procedural_shape
-from pointtta_ros.geometry.boxes import yaw_of
-from pointtta_ros.geometry.raycast import MISS, cast
 from pointtta_ros.geometry.sampling import sample_surface, unit
 from pointtta_ros.geometry.transforms import inverse, rigid, transformed, yaw_rotation
 

@@ -5,15 +5,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pointtta_ros.completion.networks.backbone import Prediction
-from pointtta_ros.completion.networks.frames import Frames
-from pointtta_ros.completion.networks.network import Network
+from pointtta_ros.completion.model.networks.backbone import Prediction
+from pointtta_ros.completion.model.networks.frames import Frames
+from pointtta_ros.completion.model.networks.network import Network
 from pointtta_ros.geometry.neighbours import chamfer_l1, distances, lengths, nearest, take
 
 PREDICTED_SAMPLE, TRUE_SAMPLE = 3072, 4096
 
 
-class Truth(NamedTuple):
+class TrueSurfaces(NamedTuple):
     """Shuffled surface points of objects that are about one unit across."""
 
     points: Tensor
@@ -21,11 +21,13 @@ class Truth(NamedTuple):
     box: Tensor
     usable: Tensor  # B: 0 where the scan missed the object
 
-    def rows(self, rows: slice) -> "Truth":
-        return Truth(*(field[rows] for field in self))
+    def rows(self, rows: slice) -> "TrueSurfaces":
+        return TrueSurfaces(*(field[rows] for field in self))
 
 
-def dense_losses(network: Network, prediction: Prediction, frames: Frames, truth: Truth) -> tuple[Tensor, Tensor]:
+def dense_losses(
+    network: Network, prediction: Prediction, frames: Frames, truth: TrueSurfaces
+) -> tuple[Tensor, Tensor]:
     """Per object: a sampled CD-L1, and the loss of the normals and expected errors."""
     points = frames.back(prediction.points)
     normals, expected = network.surface(prediction)
@@ -46,7 +48,7 @@ def dense_losses(network: Network, prediction: Prediction, frames: Frames, truth
     return chamfer, surface.mean(1)
 
 
-def coarse_loss(prediction: Prediction, frames: Frames, truth: Truth) -> Tensor:
+def coarse_loss(prediction: Prediction, frames: Frames, truth: TrueSurfaces) -> Tensor:
     """Per object, the summed CD-L1 of the levels under the densest."""
     levels = [chamfer_l1(frames.back(level), truth.points[:, : 4 * level.shape[1]]) for level in prediction.levels[:-1]]
     return torch.stack(levels).sum(0)

@@ -4,13 +4,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pointtta_ros.completion.inference import framed
-from pointtta_ros.completion.networks.backbone import Encoding, Prediction
-from pointtta_ros.completion.networks.feedback import Pose
-from pointtta_ros.completion.networks.frames import Frames, Scans, viewed
-from pointtta_ros.completion.networks.network import PAPER_TERMS, Network
-from pointtta_ros.completion.pointmac import SQUARED_SCALE, Chance, SelfSupervision, adapted_weights, encoder_with
-from pointtta_ros.completion.training.losses import Truth, coarse_loss, dense_losses
+from pointtta_ros.completion.model.inference import framed
+from pointtta_ros.completion.model.networks.backbone import Encoding, Prediction
+from pointtta_ros.completion.model.networks.feedback import Pose
+from pointtta_ros.completion.model.networks.frames import Frames, Scans, viewed
+from pointtta_ros.completion.model.networks.network import PAPER_TERMS, Network
+from pointtta_ros.completion.model.pointmac import (
+    SQUARED_SCALE,
+    AuxiliaryNoise,
+    SelfSupervision,
+    adapted_weights,
+    encoder_with,
+)
+from pointtta_ros.completion.training.losses import TrueSurfaces, coarse_loss, dense_losses
 
 Figures = dict[str, Tensor]
 
@@ -36,7 +42,7 @@ def without_some_boxes(scans: Scans) -> tuple[Scans, int, int]:
     return scans._replace(boxed=(torch.arange(count, device=scans.eye.device) >= unboxed).float()), unadapted, unboxed
 
 
-def plain_losses(network: Network, scans: Scans, truth: Truth) -> Figures:
+def plain_losses(network: Network, scans: Scans, truth: TrueSurfaces) -> Figures:
     """CRA-PCN's loss: the CD-L1 of every level."""
     scans, frames = framed(network, scans)
     views = viewed(scans, frames)
@@ -46,7 +52,7 @@ def plain_losses(network: Network, scans: Scans, truth: Truth) -> Figures:
     return {"loss": (loss * truth.usable).mean(), "train_cd": 1e3 * (chamfer * truth.usable).mean()}
 
 
-def feedback_losses(network: Network, scans: Scans, truth: Truth, unadapted: int, unboxed: int) -> Figures:
+def feedback_losses(network: Network, scans: Scans, truth: TrueSurfaces, unadapted: int, unboxed: int) -> Figures:
     """Trains completion and the feedback steps together, through the steps."""
     backbone, feedback, count = network.backbone, network.feedback, len(scans.points)
     assert feedback is not None
@@ -99,11 +105,11 @@ def _rows(prediction: Prediction, rows: slice) -> Prediction:
     return Prediction([level[rows] for level in prediction.levels], prediction.features[rows], prediction.tokens[rows])
 
 
-def pointmac_losses(network: Network, scans: Scans, truth: Truth, inner_steps: int, weight: float) -> Figures:
+def pointmac_losses(network: Network, scans: Scans, truth: TrueSurfaces, inner_steps: int, weight: float) -> Figures:
     """The Bi-Aux losses and, if there are inner steps, the completion's loss after them."""
     scans, frames = framed(network, scans)
     views, count = viewed(scans, frames), len(scans.points)
-    tasks = SelfSupervision(network, views, Chance.drawn(count, scans.eye.device))
+    tasks = SelfSupervision(network, views, AuxiliaryNoise.drawn(count, scans.eye.device))
     losses = tasks.losses(network.backbone.encoder, PAPER_TERMS)
     figures = {term: (each * truth.usable).mean() for term, each in zip(PAPER_TERMS, losses, strict=True)}
     loss = weight / SQUARED_SCALE * torch.stack(list(figures.values())).sum()

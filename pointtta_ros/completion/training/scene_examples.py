@@ -8,13 +8,13 @@ from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
 from pointtta_ros.completion.results import CATEGORIES
+from pointtta_ros.completion.scene.foreground import Foreground
 from pointtta_ros.completion.scene.graph import Graph
 from pointtta_ros.completion.scene.layout import levelled, snapped
 from pointtta_ros.completion.scene.levelling import LevelScan, level_scan
 from pointtta_ros.completion.scene.networks import LayoutNetwork
 from pointtta_ros.completion.scene.patches import Surfels
 from pointtta_ros.completion.scene.planes import PLANES, Planes, described, find_planes, usual_up
-from pointtta_ros.completion.scene.standing import Standing
 from pointtta_ros.completion.scene.viewpoints import sensor_above
 from pointtta_ros.completion.settings import SceneSettings
 from pointtta_ros.completion.simulation.worlds.catalogue import Catalogue
@@ -134,23 +134,23 @@ def graph_example(rng: Generator, seen: LabelledScan) -> GraphExample | None:
     if rng.random() < 0.7:
         up = snapped(planes.normals[chosen[0]], usual) if len(chosen) else usual if usual @ up > 0.6 else up
     layout = levelled(scan, planes, chosen.tolist(), up)
-    standing = Standing.on(layout, 0.0)
-    count, kinds = len(standing.graph.centres), len(seen.kinds)
+    foreground = Foreground.on(layout, 0.0)
+    count, kinds = len(foreground.graph.centres), len(seen.kinds)
     if count < 2:
         return None
 
-    of_point, bodies = standing.of_points(np.arange(count)), seen.bodies[scan.rows].astype(np.int64)
+    of_point, bodies = foreground.of_points(np.arange(count)), seen.bodies[scan.rows].astype(np.int64)
     table = np.bincount((of_point + 1) * kinds + bodies, minlength=(count + 1) * kinds).reshape(-1, kinds)
     T_level_world = inverse(seen.T_world_sensor @ layout.scan.T_scan_level)
     headings = np.c_[np.cos(seen.boxes[:, 6]), np.sin(seen.boxes[:, 6])] @ T_level_world[:2, :2].T
     boxes = np.c_[transformed(T_level_world, seen.boxes[:, :3]), seen.boxes[:, 3:6], np.arctan2(*headings.T[::-1])]
-    surfels = Surfels(*(each[standing.patches.members] for each in standing.surfels))
+    surfels = Surfels(*(each[foreground.patches.members] for each in foreground.surfels))
     return GraphExample(
-        standing.graph._replace(edges=standing.graph.edges.astype(np.float16), gaps_m=np.empty(0)),
+        foreground.graph._replace(edges=foreground.graph.edges.astype(np.float16), gaps_m=np.empty(0)),
         surfels._replace(
             sizes_m=surfels.sizes_m.astype(np.float16), counts=surfels.counts.clip(max=9999).astype(np.int16)
         ),
-        standing.patches.start,
+        foreground.patches.start,
         table[1:].argmax(1),
         np.c_[table[1:].sum(1), table[1:].max(1)],
         np.array([CATEGORIES.index(kind) + 1 if kind in CATEGORIES else 0 for kind in seen.kinds]),

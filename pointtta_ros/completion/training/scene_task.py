@@ -14,15 +14,15 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from pointtta_ros.allocator import keep_freed_memory
+from pointtta_ros.completion.boxes import box_ious
 from pointtta_ros.completion.scene.evidence import borders_of, box_offsets, gather_evidence, offset_boxes
-from pointtta_ros.completion.scene.networks import Reading, SceneNetworks
+from pointtta_ros.completion.scene.networks import PatchPredictions, SceneNetworks
 from pointtta_ros.completion.scene.patches import Surfels
 from pointtta_ros.completion.scene.proposals import Proposals, propose
 from pointtta_ros.completion.simulation.worlds.catalogue import Catalogue
 from pointtta_ros.completion.simulation.worlds.scans import random_scan
 from pointtta_ros.completion.training.scene_examples import GraphExample, LayoutExample, graph_example, layout_examples
 from pointtta_ros.completion.training.settings import SceneTrainingSettings
-from pointtta_ros.geometry.boxes import box_ious
 from pointtta_ros.io.mesh_folders import read_meshes
 from pointtta_ros.learning.loop import Task, fit, prepare
 
@@ -118,11 +118,11 @@ class SceneTask(Task):
         odds, logits = self.networks.layout(points, facts)
         return {"support": _mean(_bce(odds, supports > 0), supports >= 0), "kind": F.cross_entropy(logits, kinds)}
 
-    def _judge_losses(self, scans: GraphExample, reading: Reading, count: int) -> dict[str, Tensor]:
+    def _judge_losses(self, scans: GraphExample, reading: PatchPredictions, count: int) -> dict[str, Tensor]:
         affinities = reading.affinities.detach().sigmoid().numpy()
-        thingness = 1 - reading.classes.detach().softmax(1)[:, 0].numpy()
-        patches, ends = _proposals(scans, affinities, thingness, _MOST_PROPOSALS * count)
-        borders = borders_of(scans.graph.neighbours, affinities, thingness, patches, ends)
+        patch_objectness = 1 - reading.classes.detach().softmax(1)[:, 0].numpy()
+        patches, ends = _proposals(scans, affinities, patch_objectness, _MOST_PROPOSALS * count)
+        borders = borders_of(scans.graph.neighbours, affinities, patch_objectness, patches, ends)
         evidence = gather_evidence(scans.surfels, np.arange(scans.start[-1]), scans.start, patches, ends, borders)
         inputs = evidence.points, evidence.facts
         verdicts = self.networks.judge(*map(_tensor, inputs), reading.features, _tensor(patches), _tensor(ends))
@@ -148,7 +148,7 @@ class SceneTask(Task):
         }
 
 
-def _graph_losses(scans: GraphExample, reading: Reading) -> dict[str, Tensor]:
+def _graph_losses(scans: GraphExample, reading: PatchPredictions) -> dict[str, Tensor]:
     graph, bodies = scans.graph, scans.bodies
     classes, patches = scans.classes[bodies], np.bincount(bodies)[bodies]
     # A person has a few patches and a bus hundreds; both are one object.
@@ -168,10 +168,10 @@ def _graph_losses(scans: GraphExample, reading: Reading) -> dict[str, Tensor]:
 
 
 def _proposals(
-    scans: GraphExample, affinities: np.ndarray, thingness: np.ndarray, most: int
+    scans: GraphExample, affinities: np.ndarray, patch_objectness: np.ndarray, most: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The network's own, and some true bodies, as a segmenter or a detector would give them."""
-    wanted = thingness > float(torch.empty(()).uniform_(0.03, 0.2))
+    wanted = patch_objectness > float(torch.empty(()).uniform_(0.03, 0.2))
     found = propose(scans.graph.neighbours, affinities, wanted, scans.points[:, 0].copy(), _FEWEST_POINTS)
     given = Proposals.of_groups(scans.bodies, len(scans.classes))
     groups = np.split(found.patches, found.start[1:])[:-1]

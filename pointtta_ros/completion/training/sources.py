@@ -6,18 +6,18 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from pointtta_ros.completion.networks.frames import Scans
+from pointtta_ros.completion.model.networks.frames import Scans
+from pointtta_ros.completion.model.packing import packed, unpacked
 from pointtta_ros.completion.objects import benchmark_scan
-from pointtta_ros.completion.packing import packed, unpacked
 from pointtta_ros.completion.simulation.examples import Examples
-from pointtta_ros.completion.simulation.library import MAX_FACES, Entry, given_entries, procedural_entries
-from pointtta_ros.completion.training.losses import Truth
+from pointtta_ros.completion.simulation.library import MAX_FACES, LibraryShape, given_entries, procedural_entries
+from pointtta_ros.completion.training.losses import TrueSurfaces
 from pointtta_ros.completion.training.public_sets import Draw, training_draws
 from pointtta_ros.completion.training.settings import CompletionTrainingSettings
 from pointtta_ros.errors import InputError
 from pointtta_ros.io.mesh_folders import NamedMesh, read_meshes
 
-Source = Callable[[int], tuple[Scans, Truth]]
+Source = Callable[[int], tuple[Scans, TrueSurfaces]]
 
 HELD_OUT_EVERY = 25
 
@@ -39,18 +39,20 @@ def sources(settings: CompletionTrainingSettings, device: torch.device) -> tuple
     return Examples(training, device), Examples(validation, device)
 
 
-def _entries(meshes: list[NamedMesh], remixes: int, count: int, share: float, rng: np.random.Generator) -> list[Entry]:
+def _entries(
+    meshes: list[NamedMesh], remixes: int, count: int, share: float, rng: np.random.Generator
+) -> list[LibraryShape]:
     given = given_entries(meshes, remixes, rng)
     weight = sum(entry.weight for entry in given) or 1.0
     return given + procedural_entries(count, weight * share / (1 - share), rng)
 
 
 def _pairs(draw: Draw, device: torch.device) -> Source:
-    def source(count: int) -> tuple[Scans, Truth]:
+    def source(count: int) -> tuple[Scans, TrueSurfaces]:
         rng = np.random.default_rng(int(torch.randint(2**62, ())))
         pairs = [draw(rng) for _ in range(count)]
         scans = unpacked(torch.from_numpy(np.stack([packed(benchmark_scan(scan)) for scan, _ in pairs])).to(device))
         points = torch.from_numpy(np.stack([rng.permutation(whole) for _, whole in pairs])).float().to(device)
-        return scans, Truth(points, torch.zeros_like(points), scans.box, scans.boxed)
+        return scans, TrueSurfaces(points, torch.zeros_like(points), scans.box, scans.boxed)
 
     return source

@@ -7,12 +7,12 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from pointtta_ros.completion import inference
-from pointtta_ros.completion.networks.frames import Scans
-from pointtta_ros.completion.networks.network import PAPER_TERMS, SENSOR_TERMS, Network, NetworkConfig
-from pointtta_ros.completion.pointmac import Chance
+from pointtta_ros.completion.model import inference
+from pointtta_ros.completion.model.networks.frames import Scans
+from pointtta_ros.completion.model.networks.network import PAPER_TERMS, SENSOR_TERMS, Network, NetworkConfig
+from pointtta_ros.completion.model.pointmac import AuxiliaryNoise
 from pointtta_ros.completion.training import objectives
-from pointtta_ros.completion.training.losses import Truth
+from pointtta_ros.completion.training.losses import TrueSurfaces
 from pointtta_ros.completion.training.public_sets import CRAPCN_FACTORS
 from pointtta_ros.completion.training.settings import CompletionTrainingSettings
 from pointtta_ros.completion.training.sources import Source, sources
@@ -75,7 +75,7 @@ class CompletionTask(Task):
             scans, truth = self._source(settings.batch)
             scans, unadapted, unboxed = objectives.without_some_boxes(scans)
         else:
-            scans, truth = Scans(*batch[: len(Scans._fields)]), Truth(*batch[len(Scans._fields) :])
+            scans, truth = Scans(*batch[: len(Scans._fields)]), TrueSurfaces(*batch[len(Scans._fields) :])
         # Batch norm's statistics would leak between the objects' own encoders.
         network.backbone.train(settings.stage != "meta")
         with mixed_precision(self._device):
@@ -108,7 +108,7 @@ class CompletionTask(Task):
             if self.network.feedback is not None:
                 outcomes["_feedback"] = inference.with_feedback(self.network, scans, objectives.FEEDBACK_STEPS)
             if self._settings.stage == "meta":
-                chance = Chance.drawn(1, self._device)
+                chance = AuxiliaryNoise.drawn(1, self._device)
                 outcomes["_pointmac"] = inference.with_gradients(
                     self.network, scans, self._settings.inner_steps, chance
                 )

@@ -16,7 +16,7 @@ from pointtta_ros.evaluation.results.tables import Table
 from pointtta_ros.geometry.sampling import sample_surface
 from pointtta_ros.io.mesh_repair import Mesh
 from pointtta_ros.registration.corruptions import CORRUPTIONS
-from pointtta_ros.registration.learned_settings import ADAPTATIONS, LearnedSettings
+from pointtta_ros.registration.learned.settings import ADAPTATIONS, LearnedSettings
 from pointtta_ros.settings import DeviceSettings, setting
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ Placed = Iterator[tuple[Trial, np.ndarray, float]]
 def _by_matcher(
     trials: Iterable[Trial], method: str, options: AdaptationTableSettings, device: "torch.device"
 ) -> Placed:
-    from pointtta_ros.registration.learned import LearnedMatcher
+    from pointtta_ros.registration.learned.proposer import LearnedMatcher
 
     settings = LearnedSettings(method.removesuffix("_continual"), method in CONTINUAL, options.weights)
     matcher, organ = None, None

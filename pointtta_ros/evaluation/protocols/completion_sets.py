@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from pointtta_ros.completion.model_settings import ModelSettings
+from pointtta_ros.completion.model.settings import ModelSettings
 from pointtta_ros.completion.objects import benchmark_scan
 from pointtta_ros.completion.training.public_sets import network_scale, read_set, scored_partials
 from pointtta_ros.evaluation.metrics import F_SCORE_DISTANCE, distances, gap_scores
@@ -91,7 +91,7 @@ def _completions(
     name: str, data: Path, options: SetSettings
 ) -> Iterator[tuple[Model, str, np.ndarray, np.ndarray, np.ndarray | None]]:
     """Each test scan's model, difficulty, points, completion and truth, in the set's units."""
-    from pointtta_ros.completion.model import ObjectModel
+    from pointtta_ros.completion.model.object_model import ObjectModel
 
     models, scale = read_set(name, data, "test")[:: options.every], network_scale(name)
     network = ObjectModel(ModelSettings(**options.as_dict(ModelSettings)))

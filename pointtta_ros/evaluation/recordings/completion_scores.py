@@ -9,16 +9,16 @@ import numpy as np
 
 from pointtta_ros.errors import InputError
 from pointtta_ros.evaluation.metrics import distances
-from pointtta_ros.evaluation.recordings.replay import Step
 from pointtta_ros.evaluation.recordings.scoring import Scorer, mean, percentile
 from pointtta_ros.evaluation.recordings.self_checks import in_free_space
 from pointtta_ros.evaluation.recordings.settings import CompletionScoringSettings
-from pointtta_ros.evaluation.recordings.sources import Source, open_source
-from pointtta_ros.evaluation.recordings.truth import BOX_TYPES, Truth
-from pointtta_ros.evaluation.recordings.truth_files import TrueBox, read_boxes
+from pointtta_ros.evaluation.recordings.truth import BOX_TYPES, GroundTruth
 from pointtta_ros.evaluation.results.tables import Table
-from pointtta_ros.evaluation.results.views import TRUTH, Layer, View, box_layer, completion_view, thinning
 from pointtta_ros.geometry.transforms import inverse, transformed
+from pointtta_ros.streams.replay.label_files import TrueBox, read_boxes
+from pointtta_ros.streams.replay.run import Step
+from pointtta_ros.streams.replay.sources import Source, open_source
+from pointtta_ros.streams.views import TRUTH, Layer, View, box_layer, completion_view, thinning
 
 if TYPE_CHECKING:
     from pointtta_ros.completion.results import CompletedObject
@@ -53,7 +53,7 @@ class CompletionScorer(Scorer):
     )
 
     def __init__(self, source: Source, stream: "CompletionStream", settings: CompletionScoringSettings) -> None:
-        truth = Truth(settings, source, stream, BOX_TYPES)
+        truth = GroundTruth(settings, source, BOX_TYPES)
         super().__init__(source, stream, truth, truth.is_given or bool(settings.boxes))
         self._completer = stream.completer
         self._labels = read_boxes(settings.boxes, settings.cloud_units) if settings.boxes else None
@@ -69,7 +69,7 @@ class CompletionScorer(Scorer):
         self._boxes = self._scored_boxes(step)
         if self._boxes:
             row |= self._score_boxes(step)
-        self._surface = self.truth.surface(frame.cloud)
+        self._surface = self.truth.surface(step.inputs)
         if self._surface is not None:
             row |= _score_surface(objects, self._surface)
         if objects and not self.has_truth:
@@ -78,7 +78,7 @@ class CompletionScorer(Scorer):
             row["free_space_share"] = _free_space_share(objects, frame.cloud.points, frame.viewpoint)
         if self.source.is_sequence:
             centres = {each.id: each.T_scan_object[:3, 3] for each in objects}
-            row["jitter_mm"] = 1000 * self.jitter.add(step.stamp_ns / 1e9, centres, frame.T_world_cloud)
+            row["jitter_mm"] = 1000 * self.jitter.add(step.arrival.stamp_ns / 1e9, centres, frame.T_world_cloud)
         return row
 
     def view(self, title: str, step: Step) -> View:
@@ -103,7 +103,7 @@ class CompletionScorer(Scorer):
 
     def _scored_boxes(self, step: Step) -> list[TrueBox]:
         cloud, settings = step.frame.cloud, self.settings
-        boxes = self.truth.boxes(cloud) + (
+        boxes = self.truth.boxes(step.inputs) + (
             [self._labels[0][row] for row in self._labels[1](step.arrival)] if self._labels else []
         )
         classes = {kind.strip().lower() for each in settings.classes for kind in each.split(",")}

@@ -8,21 +8,21 @@ import numpy as np
 
 from pointtta_ros.errors import InputError
 from pointtta_ros.evaluation.metrics import distances
-from pointtta_ros.evaluation.recordings.replay import Step
 from pointtta_ros.evaluation.recordings.scoring import Scorer, mean, percentile
 from pointtta_ros.evaluation.recordings.self_checks import in_free_space
 from pointtta_ros.evaluation.recordings.settings import RegistrationScoringSettings
-from pointtta_ros.evaluation.recordings.sources import Source, open_source
-from pointtta_ros.evaluation.recordings.truth import POSE_TYPES, Truth
-from pointtta_ros.evaluation.recordings.truth_files import read_landmark_pairs
+from pointtta_ros.evaluation.recordings.truth import POSE_TYPES, GroundTruth
 from pointtta_ros.evaluation.results.tables import Table
-from pointtta_ros.evaluation.results.views import TRUTH, Layer, View, registration_view, thinning
 from pointtta_ros.geometry.sampling import sample_surface
 from pointtta_ros.geometry.transforms import transformed
 from pointtta_ros.io.pointcloud2 import Cloud
 from pointtta_ros.io.structures import Structure, near_organ
 from pointtta_ros.io.units import LPS_FROM_RAS, METRES_PER
 from pointtta_ros.registration.labels import is_organ
+from pointtta_ros.streams.replay.label_files import read_landmark_pairs
+from pointtta_ros.streams.replay.run import Step
+from pointtta_ros.streams.replay.sources import Source, open_source
+from pointtta_ros.streams.views import TRUTH, Layer, View, registration_view, thinning
 
 if TYPE_CHECKING:
     from pointtta_ros.streams.registration import RegistrationStream
@@ -50,7 +50,7 @@ class RegistrationScorer(Scorer):
     )
 
     def __init__(self, source: Source, stream: "RegistrationStream", settings: RegistrationScoringSettings) -> None:
-        truth = Truth(settings, source, stream, POSE_TYPES)
+        truth = GroundTruth(settings, source, POSE_TYPES)
         super().__init__(source, stream, truth, truth.is_given or bool(settings.landmarks))
         mesh, interior = stream.registrar.mesh, stream.registrar.organ.interior
         self._interior = interior[thinning(len(interior), 256)]
@@ -88,12 +88,12 @@ class RegistrationScorer(Scorer):
         fit, cloud = frame.fit, frame.cloud
         row: dict[str, Any] = {}
         self._true_points = None
-        if (T_true := self.truth.pose(cloud)) is not None:
+        if (T_true := self.truth.pose(step.inputs)) is not None:
             cosine = (np.trace(T_true[:3, :3].T @ fit.T_rigid[:3, :3]) - 1) / 2
             row["tre_mm"] = _apart_mm(fit.apply(self._interior), transformed(T_true, self._interior))
             row["rotation_error_deg"] = np.degrees(np.arccos(np.clip(cosine, -1, 1)))
             self._true_points = transformed(T_true, self._surface[:3000])
-        if (surface := self.truth.surface(cloud)) is not None:
+        if (surface := self.truth.surface(step.inputs)) is not None:
             self._true_points = surface[thinning(len(surface), 3000)]
             row["surface_error_mm"] = 1000 * self._from_surface_m(self._true_points, frame).mean()
         if self._landmarks and len(rows := self._landmarks[2](step.arrival)):
@@ -110,7 +110,7 @@ class RegistrationScorer(Scorer):
             row["free_space_share"] = in_free_space(organ, cloud.points, frame.viewpoint, FREE_SPACE_TOLERANCE_M).mean()
         if self.source.is_sequence:
             places = {0: fit.apply(self._interior)}
-            row["jitter_mm"] = 1000 * self.jitter.add(step.stamp_ns / 1e9, places, frame.T_world_cloud)
+            row["jitter_mm"] = 1000 * self.jitter.add(step.arrival.stamp_ns / 1e9, places, frame.T_world_cloud)
         return row
 
     def view(self, title: str, step: Step) -> View:

@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pointtta_ros.errors import InputError
-from pointtta_ros.evaluation.recordings.replay import Step, replay
 from pointtta_ros.evaluation.recordings.self_checks import Jitter
-from pointtta_ros.evaluation.recordings.sources import Source
-from pointtta_ros.evaluation.recordings.truth import Truth
+from pointtta_ros.evaluation.recordings.truth import GroundTruth
 from pointtta_ros.evaluation.results.comparison import Interrupted
 from pointtta_ros.evaluation.results.tables import Table, as_text
-from pointtta_ros.evaluation.results.views import View
 from pointtta_ros.io.pointcloud2 import Cloud
 from pointtta_ros.io.units import METRES_PER
 from pointtta_ros.registration.corruptions import corrupt
+from pointtta_ros.streams.inputs import Inputs
+from pointtta_ros.streams.replay.run import Step, replay
+from pointtta_ros.streams.replay.sources import Source
+from pointtta_ros.streams.synchroniser import Arrival
+from pointtta_ros.streams.views import View
 
 if TYPE_CHECKING:
     from pointtta_ros.streams.stream import Stream
@@ -41,7 +43,7 @@ class Scorer(ABC):
     checks: tuple[str, ...]  # columns that need none
     note: str
 
-    def __init__(self, source: Source, stream: "Stream", truth: Truth, has_truth: bool) -> None:
+    def __init__(self, source: Source, stream: "Stream", truth: GroundTruth, has_truth: bool) -> None:
         self.source, self.stream, self.settings, self.truth = source, stream, stream.settings, truth
         self.has_truth = has_truth
         self.rows: list[dict[str, Any]] = []
@@ -78,12 +80,15 @@ class Scorer(ABC):
     def run(self) -> list[Table | View]:
         self.stream.warm_up()
         try:
-            replay(self.source, self.stream, self._consume, self.alter)
+            replay(self.source, self.stream, self._consume, self._altered, self.truth)
         except KeyboardInterrupt:
             raise Interrupted(self._results() if self.rows else []) from None
         if self.has_truth and not any(name in row for row in self.rows for name in self.errors):
             raise InputError(f"the truth covers none of the frames: {self.truth.gap or 'check its stamps and frame'}")
         return self._results()
+
+    def _altered(self, inputs: Inputs, arrival: Arrival) -> Inputs:
+        return replace(inputs, cloud=self.alter(inputs.cloud, arrival.index))
 
     def _consume(self, step: Step) -> None:
         self._start_ns = step.arrival.time_ns if self._start_ns is None else self._start_ns

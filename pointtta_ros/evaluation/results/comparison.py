@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from pointtta_ros.errors import InputError
-from pointtta_ros.evaluation.results.files import CsvWriter, JsonWriter
 from pointtta_ros.evaluation.results.tables import Table
-from pointtta_ros.evaluation.results.views import View
 from pointtta_ros.io.files import replacing
+from pointtta_ros.io.result_files import CsvWriter, JsonWriter
 from pointtta_ros.settings import Settings
+from pointtta_ros.streams.views import View
 
 RESULT_SUFFIXES = (".json", ".csv", ".html")
 MAX_RUNS = 256

@@ -12,9 +12,9 @@ from plotly.offline import get_plotlyjs
 from plotly.subplots import make_subplots
 
 from pointtta_ros import __version__
-from pointtta_ros.evaluation.results.files import plain
 from pointtta_ros.evaluation.results.tables import Table, as_text, is_number
-from pointtta_ros.evaluation.results.views import BACKGROUND, Layer, View
+from pointtta_ros.io.result_files import plain
+from pointtta_ros.streams.views import BACKGROUND, Layer, View
 
 MAX_VIEWS = 8  # browsers keep only so many WebGL canvases alive
 MAX_ROWS = 500

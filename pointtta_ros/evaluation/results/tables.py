@@ -2,9 +2,12 @@
 
 import math
 import numbers
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+
+MAX_PRINTED_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,18 @@ class Table:
             ", ".join(f"{name}={row[name]}" if name in compared else row[name] for name in keys) for row in self.rows
         ]
         return [["", *labels], *([name, *(row.get(name) for row in self.rows)] for name in columns if name not in keys)]
+
+    def printed(self, compared: Sequence[str] = ()) -> str:
+        """A narrow terminal may wrap a line, but no figure is cut."""
+        grid = self.grid(compared)
+        columns = []
+        for values in zip(*grid[: 1 + MAX_PRINTED_ROWS], strict=True):
+            cells = list(map(as_text, values))
+            justify = str.rjust if any(map(is_number, values)) else str.ljust
+            columns.append([justify(cell, max(map(len, cells))) for cell in cells])
+        more = f" {len(grid) - 1 - MAX_PRINTED_ROWS} more rows are not printed." * (len(grid) > 1 + MAX_PRINTED_ROWS)
+        lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
+        return "\n".join([self.title, *lines, *textwrap.wrap(self.note + more, 100)])
 
 
 def is_number(value: Any) -> bool:

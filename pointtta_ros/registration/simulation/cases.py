@@ -30,7 +30,7 @@ CAMERA_TRIES = 30
 
 
 @dataclass(frozen=True)
-class Case:
+class SimulatedCase:
     points: np.ndarray
     viewpoint: tuple[float, float, float] | None
     T_scan_model: np.ndarray  # the best rigid pose
@@ -49,7 +49,7 @@ def simulate_case(
     corruption: str = "",
     severity: int = 1,
     targets: np.ndarray | None = None,
-) -> Case:
+) -> SimulatedCase:
     """A scan of one kind.
 
     - `crop`: the organ deformed by 0-12 mm RMS, 20-100% of it cut by a plane, in any pose, with no viewpoint.
@@ -81,7 +81,7 @@ def simulate_case(
         scan = add_stereo_error(add_instrument(scan, rng), rng)
     voxel_m = organ.radius_m * (0.04 if kind == "crop" else rng.uniform(0.02, 0.03))
     scan = corrupt(scan, corruption, severity, rng, voxel_m) if corruption else voxel_means(scan, voxel_m)[0]
-    return Case(
+    return SimulatedCase(
         points=scan[:, :3],
         viewpoint=None if kind == "crop" else (0.0, 0.0, 0.0),
         T_scan_model=T_scan_model @ best_rigid(targets, deformed(targets)) if lift else T_scan_model,

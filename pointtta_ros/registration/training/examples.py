@@ -10,8 +10,8 @@ import torch
 from pointtta_ros.geometry.sampling import sample_surface, unit
 from pointtta_ros.geometry.transforms import transformed
 from pointtta_ros.registration.corruptions import CORRUPTIONS, SEVERITIES
-from pointtta_ros.registration.matcher.config import MatcherConfig
-from pointtta_ros.registration.matcher.pyramid import Pyramid, build_pyramid, pack
+from pointtta_ros.registration.learned.matcher.config import MatcherConfig
+from pointtta_ros.registration.learned.matcher.pyramid import Pyramid, build_pyramid, pack
 from pointtta_ros.registration.simulation import Specimen, procedural_organ, simulate_case
 from pointtta_ros.registration.simulation.organs import varied
 
@@ -27,7 +27,7 @@ Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Examples(torch.utils.data.IterableDataset):
+class MatcherExamples(torch.utils.data.IterableDataset):
     meshes: Sequence[Mesh]
     config: MatcherConfig
     scans: int  # in a batch

@@ -17,15 +17,15 @@ from torch.utils.data import DataLoader
 from pointtta_ros.errors import InputError
 from pointtta_ros.io.mesh_folders import read_meshes
 from pointtta_ros.learning.loop import History, Task, fit, prepare
-from pointtta_ros.registration.adaptation.point_tta import adapted, redrawing_loss
-from pointtta_ros.registration.adaptation.source_statistics import source_statistics
-from pointtta_ros.registration.learned_settings import MatcherTrainingSettings
-from pointtta_ros.registration.matcher.config import SIZES
-from pointtta_ros.registration.matcher.losses import Truth, losses
-from pointtta_ros.registration.matcher.network import Matcher
-from pointtta_ros.registration.matcher.poses import solve
-from pointtta_ros.registration.matcher.storage import load_matcher, save_matcher
-from pointtta_ros.registration.training.examples import Examples, Mesh
+from pointtta_ros.registration.learned.adaptation.point_tta import adapted, redrawing_loss
+from pointtta_ros.registration.learned.adaptation.source_statistics import source_statistics
+from pointtta_ros.registration.learned.matcher.config import SIZES
+from pointtta_ros.registration.learned.matcher.losses import Correspondences, losses
+from pointtta_ros.registration.learned.matcher.network import Matcher
+from pointtta_ros.registration.learned.matcher.poses import solve
+from pointtta_ros.registration.learned.matcher.storage import load_matcher, save_matcher
+from pointtta_ros.registration.learned.settings import MatcherTrainingSettings
+from pointtta_ros.registration.training.examples import MatcherExamples, Mesh
 
 MOST_FACES = 20_000
 VALIDATION_BATCHES, SOURCE_BATCHES = 6, 8
@@ -40,7 +40,7 @@ def train(settings: MatcherTrainingSettings) -> History:
     matcher = load_matcher(settings.start)[0] if settings.start or settings.mesh else Matcher(SIZES[settings.size])
     procedural = 0.0 if settings.mesh else settings.procedural
     vary, padded = not settings.mesh, device.type == "cuda"
-    examples = Examples(training, matcher.config, settings.batch, settings.noise, procedural, vary, padded)
+    examples = MatcherExamples(training, matcher.config, settings.batch, settings.noise, procedural, vary, padded)
     held_out = replace(examples, meshes=validation, procedural=0.0, vary=False)
     with closing(MatcherTask(matcher.to(device), examples, held_out, settings, device)) as task:
         return fit(task, settings, device)
@@ -75,8 +75,8 @@ class MatcherTask(Task):
     def __init__(
         self,
         matcher: Matcher,
-        examples: Examples,
-        held_out: Examples,
+        examples: MatcherExamples,
+        held_out: MatcherExamples,
         settings: MatcherTrainingSettings,
         device: torch.device,
     ) -> None:
@@ -116,7 +116,7 @@ class MatcherTask(Task):
             model, scan = clouds.split(self._examples.organs)
             sides = matcher.describe(model, scan, [matcher.geometry(model), matcher.geometry(scan)])
             redrawing = redrawing_loss(matcher, clouds).mean()
-        truth = Truth(batch["truth.rest"], batch["truth.organ_shares"], batch["truth.pose"][..., :3])
+        truth = Correspondences(batch["truth.rest"], batch["truth.organ_shares"], batch["truth.pose"][..., :3])
         figures = losses(*sides, truth, dense=not matcher.config.published)
         main = torch.stack(list(figures.values())).sum()
         return {"loss": main if self._settings.meta else main + redrawing, **figures, "redrawing": redrawing}

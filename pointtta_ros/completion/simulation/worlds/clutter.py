@@ -23,7 +23,7 @@ ARRANGEMENTS = {  # the odds of each way to set an object down
 }
 
 
-class Surface:
+class HeightMap:
     """A height map of what lies on a level rectangle. It stands in for physics: things sink until they touch."""
 
     def __init__(self, world: World, centre: Vector, half_m: Vector, yaw_rad: float = 0.0) -> None:

@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from pointtta_ros.completion.simulation.parts import block, lathe, tube
 from pointtta_ros.completion.simulation.worlds.catalogue import Catalogue
-from pointtta_ros.completion.simulation.worlds.clutter import ARRANGEMENTS, Surface
+from pointtta_ros.completion.simulation.worlds.clutter import ARRANGEMENTS, HeightMap
 from pointtta_ros.completion.simulation.worlds.roadside import slab
 from pointtta_ros.completion.simulation.worlds.world import (
     BACKGROUND,
@@ -57,7 +57,7 @@ def work_surface(rng: Generator, catalogue: Catalogue) -> tuple[World, np.ndarra
         spread = spread.clip(max=0.25 * scale)
         _bin(world, spread + 0.03, top, u(0.04, 0.2) * scale, yaw)
     count = round(log_uniform(rng, 6, 35) if arrangement == "piled" else log_uniform(rng, 1.5, 22))
-    Surface(world, (0, 0, top), spread, yaw).fill(catalogue, count, arrangement, scale)
+    HeightMap(world, (0, 0, top), spread, yaw).fill(catalogue, count, arrangement, scale)
     return world, np.array([0, 0, top + 0.05 * scale]), float(spread.max())
 
 
@@ -162,6 +162,6 @@ def _furnish(world: World, catalogue: Catalogue, low: np.ndarray, high: np.ndarr
             category = kind if kind in ("person", "cycle", "vehicle") else "object"
             world.add(corners, category, (*place, 0), yaw, material)
             if kind == "desk" and math.hypot(*place) < 6:
-                Surface(world, (*place, height), (length / 2, width / 2), yaw).fill(
+                HeightMap(world, (*place, height), (length / 2, width / 2), yaw).fill(
                     catalogue, int(rng.integers(7)), "crowded", u(1, 1.8)
                 )

@@ -1,0 +1,1 @@
+"""Timing, peers, soak runs and accuracy studies. They are not installed; run `python -m benchmarks`."""

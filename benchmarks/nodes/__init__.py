@@ -1,0 +1,1 @@
+"""Driving a node in its own process over DDS."""

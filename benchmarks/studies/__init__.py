@@ -1,0 +1,1 @@
+"""Accuracy on frozen cases, simulated sequences and real scans."""

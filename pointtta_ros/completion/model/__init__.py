@@ -1,0 +1,1 @@
+"""Completing cut-out objects: the networks and their test-time adaptation."""

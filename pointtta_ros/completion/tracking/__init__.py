@@ -1,0 +1,1 @@
+"""Following objects through a stream, and fusing their views."""

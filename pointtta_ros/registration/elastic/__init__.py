@@ -1,0 +1,1 @@
+"""Bending the organ to a scan, as one Gaussian posterior."""

@@ -1,0 +1,1 @@
+"""The matcher and its test-time adaptation."""

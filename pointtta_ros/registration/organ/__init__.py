@@ -1,0 +1,1 @@
+"""What is prepared once from the preoperative mesh."""

@@ -1,0 +1,1 @@
+"""Finding poses: a global search, hinges, and the hypotheses that they give."""

@@ -1,0 +1,1 @@
+"""Following the organ through a stream."""

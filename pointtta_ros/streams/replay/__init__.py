@@ -1,0 +1,1 @@
+"""Bags and files through the nodes' own per-frame code."""

@@ -1,0 +1,29 @@
+"""Settings of replaying files and bags."""
+
+from dataclasses import dataclass
+
+from pointtta_ros.settings import setting
+from pointtta_ros.streams.settings import CompletionStreamSettings, RegistrationStreamSettings, StreamSettings
+
+
+@dataclass(frozen=True)
+class SourceSettings(StreamSettings):
+    topic: str = setting("", "The bag's cloud topic. Unset: the only one.")
+    columns: tuple[str, ...] = setting((), "The names of a table's, an array's or a .bin's columns, as in id x y z.")
+    first_frame: int = setting(0, "Clouds to pass over at the start.", low=0)
+    frames: int = setting(0, "The most clouds to process; 0 is all.", low=0)
+    every: int = setting(1, "Process one cloud in this many.", low=1)
+    sequence: bool = setting(False, "A folder's files are one recording, so track from each to the next.")
+    file_rate_hz: float = setting(10.0, "The rate at which a folder's files were taken.", unit="Hz", low=1e-3, high=1e3)
+
+
+@dataclass(frozen=True)
+class CompletionReplaySettings(SourceSettings, CompletionStreamSettings):
+    detections_topic: str = setting("", "The bag's boxes to complete. Unset: /detections, if it is there.")
+
+
+@dataclass(frozen=True)
+class RegistrationReplaySettings(SourceSettings, RegistrationStreamSettings):
+    initial_pose_topic: str = setting("", "The bag's pose hints. Unset: /initial_pose, if it is there.")
+    image_topic: str = setting("", "The bag's images to draw on. Unset: /image, if it is there.")
+    camera_info_topic: str = setting("", "Their calibration. Unset: /camera_info, if it is there.")
