@@ -49,9 +49,16 @@
     # How long a cloud waits for the TF and detections of its stamp. (0 to 5 s)
     wait_s: 0.3
 
+    # Which objects of a scene get the large network; the rest get the small one. dense: those of 1,024 points, but
+    # outside a stream no road user without a given box. auto is all on a GPU, or if weights, mesh, adaptation or
+    # continual is set, and else dense. (auto, all, dense, none)
+    large_for: "auto"
+    # From `pointtta train completion --backbone small`; empty for the shipped one.
+    small_weights: ""
     # The most points in all objects of a frame together. (1024 to 16777216)
     max_output_points: 65536
-    # Tracked objects that are completed anew each frame; the rest are carried along. May be a fraction. (0 to 1024)
+    # Tracked objects that the large network completes anew each frame, or 32 times as many by the small one; the rest
+    # are carried along. May be a fraction. (0 to 1024)
     refresh_objects: 32.0
     # Scans of a track that are fused; 1 turns fusion off. (1 to 32)
     fused_views: 8
@@ -92,7 +99,8 @@
     # Adaptation steps for each object; 0 turns adaptation off. (0 to 10)
     steps: 3
     # feedback adapts pose, scale and tokens; pointmac takes the paper's gradient steps on the encoder; auto is feedback
-    # if the backbone has it. (auto, feedback, pointmac)
+    # if the backbone has it, but adapts only the extent of a found thing that is no road user. (auto, feedback,
+    # pointmac)
     adaptation: "auto"
     # Keep learning from the later views of tracked objects.
     continual: false

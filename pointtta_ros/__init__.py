@@ -8,11 +8,12 @@ from pointtta_ros.errors import InputError
 if TYPE_CHECKING:
     from pointtta_ros.completion.completer import Completer
     from pointtta_ros.registration.registrar import Registrar
+    from pointtta_ros.registration.results import Fit
 
-__all__ = ["Completer", "InputError", "Registrar"]
+__all__ = ["Completer", "Fit", "InputError", "Registrar"]
 __version__ = "0.1.0"
 
-_HOMES = {"Completer": "completion.completer", "Registrar": "registration.registrar"}
+_HOMES = {"Completer": "completion.completer", "Fit": "registration.results", "Registrar": "registration.registrar"}
 
 
 def __getattr__(name: str) -> Any:

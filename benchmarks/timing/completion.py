@@ -91,8 +91,9 @@ def cases(settings: BenchSettings) -> Iterator[TimingCase]:
         yield TimingCase("32 objects, adapted", usual + " each", partial(batch, 32), *peer, headline=True)
 
     road = f"street, {STREET_POINTS:,} points"
-    yield TimingCase("scene, adapted", road, partial(scene, partial(_street, STREET_POINTS)), headline=on_gpu)
-    yield TimingCase("track, all that changed refreshed", road, partial(stream, None), headline=on_gpu)
+    peer = "Open3D", partial(_open3d_segmentation, "street", STREET_POINTS)
+    yield TimingCase("scene", road, partial(scene, partial(_street, STREET_POINTS)), *peer, headline=True)
+    yield TimingCase("track, all that changed refreshed", road, partial(stream, None), headline=True)
     yield TimingCase("track, all carried along", road, partial(stream, 0.0), headline=True)
     if on_gpu:
         yield TimingCase(
@@ -148,7 +149,10 @@ def _open3d_segmentation(kind: str, count: int) -> Call:
 def _crapcn(device: torch.device, count: int, steps: int) -> Call:
     """The paper's network with random weights, which take as long as any. It too gets half precision and graphs."""
     network = Network(NetworkConfig("crapcn", terms=PAPER_TERMS)).to(device).eval().requires_grad_(False)
-    chance, rows = AuxiliaryNoise.drawn(1, device), torch.from_numpy(np.stack([packed(_car(INPUT_POINTS))] * count))
+    chance, rows = (
+        AuxiliaryNoise.drawn(1, INPUT_POINTS, device),
+        torch.from_numpy(np.stack([packed(_car(INPUT_POINTS))] * count)),
+    )
 
     def run(rows: torch.Tensor) -> torch.Tensor:
         with torch.no_grad(), mixed_precision(device):

@@ -5,15 +5,18 @@ import logging
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
 from pointtta_ros.arguments import checked_array, checked_pose
+from pointtta_ros.completion.extent import with_adapted_extents
 from pointtta_ros.completion.inputs import checked_cloud
+from pointtta_ros.completion.model.networks.network import SHIPPED_SMALL_WEIGHTS
 from pointtta_ros.completion.model.object_model import ObjectModel
+from pointtta_ros.completion.model.settings import ModelSettings
 from pointtta_ros.completion.objects import OUTPUT_POINTS, ObjectScan, Shape
 from pointtta_ros.completion.results import CATEGORIES, CompletedObject, SceneSummary
 from pointtta_ros.completion.scene.networks import SceneNetworks
@@ -21,13 +24,17 @@ from pointtta_ros.completion.scene.reading import ORIGIN, Scene, SceneReader, re
 from pointtta_ros.completion.scene.segments import Segment
 from pointtta_ros.completion.scene.unexplained import unexplained_rows
 from pointtta_ros.completion.settings import CompletionSettings
-from pointtta_ros.completion.surfaces import Surface, assemble, point_counts, uncompleted
+from pointtta_ros.completion.surfaces import Surface, assemble, point_counts
 from pointtta_ros.completion.tracking.sightlines import depth_map
-from pointtta_ros.completion.tracking.tracker import ObjectTracker
+from pointtta_ros.completion.tracking.tracker import SMALL_COST, ObjectTracker
 from pointtta_ros.completion.tracking.tracks import Track, scan_of
 from pointtta_ros.errors import InputError
 
 log = logging.getLogger(__name__)
+
+DENSE_POINTS = 1024  # four times what the small network reads
+
+Way = Literal["small", "large", "extent"]  # the last is the large network, adapting only the extent
 
 
 class Completer:
@@ -42,6 +49,8 @@ class Completer:
             raise InputError(f"settings are given by name, as in Completer(device='cpu'), not as {settings!r}")
         self._settings = (settings or CompletionSettings()).replace(**changes)
         self.model = ObjectModel(self._settings)
+        small_weights = self._settings.small_weights or str(SHIPPED_SMALL_WEIGHTS)
+        self._small = ObjectModel(ModelSettings(device=self._settings.device, weights=small_weights, steps=0))
         self.summary = SceneSummary()
         self._warned = {""}
         self._networks = SceneNetworks.load(self._settings.scene_weights)
@@ -90,13 +99,14 @@ class Completer:
         """Every object of a scan, nearest first. What is not given is found: `boxes` or `labels`, and `up`."""
         cloud = checked_cloud(points)
         scene = SceneReader(self._networks).read(cloud, self._settings, boxes, labels, viewpoint, up, T_base_sensor)
-        shapes, network_s = self._run([scan_of(segment) for segment in scene.segments])
+        ways = [self._way(segment, segment.categories, budgeted=False) for segment in scene.segments]
+        shapes, network_s = self._run([scan_of(segment) for segment in scene.segments], ways, _depths(scene))
         counts = self._counts(scene, scene.segments, [segment.size_m for segment in scene.segments])
         objects = [
             self._result(cloud, scene.scan.T_scan_level, segment, shapes[i], counts[i], id=i + 1)
             for i, segment in enumerate(scene.segments)
         ]
-        self._summarise(cloud, scene, objects, len(shapes), network_s, len(shapes))
+        self._summarise(cloud, scene, objects, ways, network_s)
         return objects
 
     def track(
@@ -124,20 +134,23 @@ class Completer:
         if up is None and T_base_sensor is None and T_world_scan is not None:
             self._reader.expect_up(T_world_scan[2, :3])
         scene = self._reader.read(cloud, settings, boxes, labels, viewpoint, up, T_base_sensor)
-        depths = depth_map(scene.scan.points) if scene.scan.sensor_known and not scene.whole else None
+        depths = _depths(scene)
         searched = boxes is None and labels is None
         tracks = self._tracker.update(
             scene.scan, scene.segments, stamp_s, T_world_scan, depths, settings.track_timeout_s, searched
         )
 
         budget = settings.refresh_objects if refresh is None else refresh
-        chosen, adapt, spent = self._tracker.schedule(tracks, budget, settings.steps)
+        wanted = {track: self._way(track.segment, track.categories, budgeted=True) for track in tracks}
+        for_large, for_small = self._tracker.schedule(tracks, [way != "small" for way in wanted.values()], budget)
+        chosen = for_large + for_small
+        ways: list[Way] = [wanted[track] if track in for_large else "small" for track in chosen]
         scans = [track.scan(settings.fused_views) for track in chosen]
-        shapes, network_s = self._run(scans, adapt)
-        if settings.continual and adapt:
-            network_s += self._learn(chosen, scans)
-        for track, shape in zip(chosen, shapes, strict=True):
-            track.take(shape, adapt and settings.steps > 0, settings.fused_views)
+        shapes, network_s = self._run(scans, ways, depths)
+        if settings.continual:
+            network_s += self._learn(for_large, scans[: len(for_large)])
+        for track, shape, way in zip(chosen, shapes, ways, strict=True):
+            track.take(shape, way != "small", settings.fused_views)
         for track in self._tracker.tracks:
             if not track.missed:
                 track.remember(settings.fused_views)
@@ -150,7 +163,7 @@ class Completer:
             self._tracked_result(cloud, scene.scan.T_scan_level, track, count)
             for track, count in zip(tracks, counts, strict=True)
         ]
-        self._summarise(cloud, scene, objects, len(chosen), network_s, spent)
+        self._summarise(cloud, scene, objects, ways, network_s)
         return objects
 
     def reset(self) -> None:
@@ -168,6 +181,7 @@ class Completer:
         from pointtta_ros.completion.simulation.scenes import street, table_top
 
         self.model.warm_up()
+        self._small.warm_up()
         trial = copy.copy(self)
         trial._settings = CompletionSettings(steps=self._settings.steps, mesh=self._settings.mesh)
         table, road = table_top(objects=1, points=8000), street(objects=2, points=8000).frame(0)
@@ -179,10 +193,29 @@ class Completer:
             trial._reader = SceneReader(self._networks, tracking=True)
             trial.track(road.points, road.stamp_s, refresh=0, **given)
 
-    def _run(self, scans: list[ObjectScan], adapt: bool = True) -> tuple[list[Shape], float]:
+    def _way(self, segment: Segment, categories: np.ndarray, budgeted: bool) -> Way:
+        """How the object should be completed. Without a budget, a street's many road users must all be cheap."""
+        settings, road_user = self._settings, segment.box_is_estimate and CATEGORIES[categories.argmax()] != "object"
+        customised = settings.weights or settings.mesh or settings.continual or settings.adaptation != "auto"
+        large_for = settings.large_for
+        if large_for == "auto":
+            large_for = "all" if customised or self.device.type == "cuda" else "dense"
+        alone = segment.score is None and segment.box_index is None and segment.label is None
+        dense = alone or (len(segment.all_rows) >= DENSE_POINTS and (budgeted or not road_user))
+        if large_for == "none" or (large_for == "dense" and not dense):
+            return "small"
+        # Feedback trusts its box. On real scans that suits the estimated boxes of road users, and harms other things.
+        return "extent" if segment.box_is_estimate and not road_user and self.model.may_adapt_extent else "large"
+
+    def _run(self, scans: list[ObjectScan], ways: list[Way], depths: np.ndarray | None) -> tuple[list[Shape], float]:
         began = time.perf_counter()
-        shapes = self.model.complete(scans, steps=None if adapt else 0) if scans else []
-        return shapes, time.perf_counter() - began
+        of_way = {way: [scan for scan, own in zip(scans, ways, strict=True) if own == way] for way in get_args(Way)}
+        shapes = {
+            "small": iter(self._small.complete(of_way["small"])),
+            "large": iter(self.model.complete(of_way["large"])),
+            "extent": iter(with_adapted_extents(self.model, of_way["extent"], depths) if of_way["extent"] else ()),
+        }
+        return [next(shapes[way]) for way in ways], time.perf_counter() - began
 
     def _learn(self, tracks: list[Track], scans: list[ObjectScan]) -> float:
         began = time.perf_counter()
@@ -199,21 +232,18 @@ class Completer:
         return [min(cap, OUTPUT_POINTS)] if scene.whole and segments else point_counts(segments, diagonals_m, cap)
 
     def _summarise(
-        self,
-        cloud: np.ndarray,
-        scene: Scene,
-        objects: list[CompletedObject],
-        refreshed: int,
-        network_s: float,
-        spent: float,
+        self, cloud: np.ndarray, scene: Scene, objects: list[CompletedObject], ways: list[Way], network_s: float
     ) -> None:
         if scene.warning not in self._warned:
             self._warned.add(scene.warning)
             log.warning("%s", scene.warning)
         support, up = "ground" if scene.supported else "none", tuple(scene.scan.T_scan_level[:3, 2].tolist())
-        rows = unexplained_rows(cloud, scene, objects)
+        rows, spent = (
+            unexplained_rows(cloud, scene, objects),
+            sum(SMALL_COST if way == "small" else 1.0 for way in ways),
+        )
         self.summary = SceneSummary(
-            len(objects), refreshed, dict(scene.skipped), support, up, network_s, spent, scene.warning, rows
+            len(objects), len(ways), dict(scene.skipped), support, up, network_s, spent, scene.warning, rows
         )
 
     def _result(
@@ -230,8 +260,7 @@ class Completer:
 
     def _tracked_result(self, cloud: np.ndarray, T_scan_level: np.ndarray, track: Track, count: int) -> CompletedObject:
         segment, surface, score = track.segment, track.surface, track.score
-        if surface is None:
-            return uncompleted(cloud, segment, track.box, T_scan_level, count, id=track.id, category=track.category)
+        assert surface is not None
         if track.missed:
             segment = replace(segment, points=segment.points[:0], rows=segment.rows[:0], all_rows=segment.all_rows[:0])
             score = (score or 0.0) * (1 - (self._tracker.clock_s - track.seen_s) / self._settings.track_timeout_s)
@@ -249,3 +278,7 @@ class Completer:
             refreshed=track.frames_carried == 0 and not track.missed,
             views=track.views_used,
         )
+
+
+def _depths(scene: Scene) -> np.ndarray | None:
+    return depth_map(scene.scan.points) if scene.scan.sensor_known and not scene.whole else None

@@ -15,13 +15,14 @@ class ObjectScan:
     box: np.ndarray | None = None  # x, y, z, length, width, height, yaw
     support_z_m: float | None = None  # the height of the ground or table under the object
     fused: bool = False  # the points come from several views, the latest of them from `eye`
+    estimated: bool = False  # the box is the scene stage's, not the caller's
 
 
 @dataclass(frozen=True)
 class Shape:
     """The whole surface, seen side included. Any leading slice of it is an even thinning."""
 
-    points: np.ndarray  # OUTPUT_POINTS x 3
+    points: np.ndarray  # OUTPUT_POINTS x 3, or fewer from the small backbone
     normals: np.ndarray  # unit length, outward
     expected_error_m: np.ndarray  # per point: the predicted distance to the true surface
     confidence: np.ndarray  # per point, 0 to 1; falls as the expected error grows against the object's size

@@ -26,7 +26,7 @@ class CompletedObject:
     scan_rows: np.ndarray  # the rows of the input that show this object; none while it is hidden
     id: int = 0
     box_index: int | None = None  # the row of the given boxes
-    completed: bool = True  # False while a track waits for its turn: measured points only, and a rough box
+    completed: bool = True  # every object has a shape from its first frame
     refreshed: bool = True  # False where an earlier completion was carried along
     views: int = 1  # scans behind the completion
     mesh: ObjectMesh | None = None

@@ -52,12 +52,22 @@ class SceneSettings(Settings):
 
 @dataclass(frozen=True)
 class CompletionSettings(SceneSettings, ModelSettings):
+    large_for: str = setting(
+        "auto",
+        "Which objects of a scene get the large network; the rest get the small one. dense: those of 1,024 points, "
+        "but outside a stream no road user without a given box. auto is all on a GPU, or if weights, mesh, "
+        "adaptation or continual is set, and else dense.",
+        choices=("auto", "all", "dense", "none"),
+        live=True,
+    )
+    small_weights: str = setting("", "From `pointtta train completion --backbone small`; empty for the shipped one.")
     max_output_points: int = setting(
         65536, "The most points in all objects of a frame together.", low=1024, high=2**24, live=True
     )
     refresh_objects: float = setting(
         32.0,
-        "Tracked objects that are completed anew each frame; the rest are carried along. May be a fraction.",
+        "Tracked objects that the large network completes anew each frame, or 32 times as many by the small one; "
+        "the rest are carried along. May be a fraction.",
         low=0,
         high=1024,
         live=True,

@@ -12,7 +12,6 @@ from pointtta_ros.completion.objects import OUTPUT_POINTS, Shape
 from pointtta_ros.completion.results import CompletedObject, ObjectMesh
 from pointtta_ros.completion.scene.segments import Segment
 from pointtta_ros.geometry.nearby import by_axis, move_into, moved, nearest_rows
-from pointtta_ros.geometry.sampling import unit
 from pointtta_ros.geometry.transforms import inverse, transformed
 from pointtta_ros.kernels import kernel
 
@@ -78,7 +77,7 @@ def assemble(
     score: float | None,
     **facts: Any,
 ) -> CompletedObject:
-    """`count` points in the scan's frame: measured ones just as they are in `cloud`, then inferred ones.
+    """Up to `count` points in the scan's frame: measured ones just as they are in `cloud`, then inferred ones.
 
     With no `score` from the judge, it is the mean confidence of the inferred points.
     """
@@ -91,6 +90,7 @@ def assemble(
     borrowed, sound = borrowed_normals(measured, eye, outline, shape.normals, _STRAY_SHARE * surface.diagonal_m)
     kept = sound.nonzero()[0]
     seen = len(kept)
+    count = min(count, seen + len(shape.points))
     points, normals = np.empty((count, 3)), np.empty((count, 3), np.float32)
     inferred, confidence = np.empty(count, bool), np.empty(count, np.float32)
     points[:seen], inferred[:seen], confidence[:seen] = cloud.take(segment.rows[kept], axis=0), False, 1.0
@@ -112,28 +112,6 @@ def assemble(
         mesh=mesh,
         label=segment.label,
         score=float(confidence[seen:].mean()) if score is None else score,
-        **facts,
-    )
-
-
-def uncompleted(
-    cloud: np.ndarray, segment: Segment, box: np.ndarray, T_scan_level: np.ndarray, count: int, **facts: Any
-) -> CompletedObject:
-    """What can be said of an object before the network has had time for it."""
-    rows = segment.rows[: max(count // _MEASURED_SHARE, 1)]
-    normals = unit((segment.eye - segment.points[: len(rows)]) @ T_scan_level[:3, :3].T).astype(np.float32)
-    return CompletedObject(
-        cloud[rows].astype(np.float64),
-        normals,
-        np.zeros(len(rows), bool),
-        np.ones(len(rows), np.float32),
-        *_placed(box, T_scan_level),
-        segment.all_rows,
-        box_index=segment.box_index,
-        label=segment.label,
-        completed=False,
-        refreshed=False,
-        views=0,
         **facts,
     )
 

@@ -39,7 +39,7 @@ class CompletionNode(StreamNode):
         self._pacer.record(took_s, summary.network_s, summary.refresh_spent)
         values = {
             "objects": len(frame.objects),
-            "waiting_objects": sum(not each.completed for each in frame.objects),
+            "refreshed_objects": summary.refreshed,
             "unexplained_points": len(summary.unexplained_rows),
             "refresh_objects": self._budget,
             "support": summary.support,

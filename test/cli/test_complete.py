@@ -121,10 +121,10 @@ def test_a_bag_plays_beside_its_input_and_repeats_exactly(pointtta, table):
 def test_an_interrupt_leaves_what_was_done(pointtta, table, monkeypatch):
     process = CompletionStream.process
 
-    def interrupted(stream, cloud):
-        if cloud.stamp_s > 1.05:
+    def interrupted(stream, inputs, budget):
+        if inputs.cloud.stamp_s > 1.05:
             raise KeyboardInterrupt
-        return process(stream, cloud)
+        return process(stream, inputs, budget)
 
     monkeypatch.setattr(CompletionStream, "process", interrupted)
     assert pointtta(f"complete {table}/bag --topic points -o out -o out.json {QUICK}")[0] == 130

@@ -122,10 +122,10 @@ def test_a_later_run_that_fails_keeps_the_earlier_ones(pointtta, organ):
 def test_an_interrupt_still_writes_the_results(pointtta, organ, monkeypatch):
     process, calls = RegistrationStream.process, iter(range(100))
 
-    def interrupted(stream, cloud):
+    def interrupted(stream, inputs, budget):
         if next(calls) == 2:
             raise KeyboardInterrupt
-        return process(stream, cloud)
+        return process(stream, inputs, budget)
 
     monkeypatch.setattr(RegistrationStream, "process", interrupted)
     assert pointtta(f"eval {organ} -o out")[0] == 130

@@ -59,7 +59,7 @@ def test_a_leading_slice_covers_the_whole_shape(model):
 @pytest.mark.parametrize("way", ["feedback", "pointmac"])
 def test_batch_mates_and_order_change_nothing(way):
     network, (a, b, c) = paper_network(), (object_scan(kind)[0] for kind in ("mug", "car", "chair"))
-    chance = AuxiliaryNoise.drawn(1, CPU)
+    chance = AuxiliaryNoise.drawn(1, 2048, CPU)
 
     def points(*scans):
         with torch.no_grad():
@@ -75,7 +75,7 @@ def test_gradient_steps_lower_their_loss_and_teach_the_calibration():
     network.calibration.log_rate.data.fill_(-4)
     scans, frames = inference.framed(network, batch(object_scan()[0]))
     views = viewed(scans, frames)
-    tasks = SelfSupervision(network, views, AuxiliaryNoise.drawn(1, CPU))
+    tasks = SelfSupervision(network, views, AuxiliaryNoise.drawn(1, 2048, CPU))
     encode = encoder_with(network, adapted_weights(network, tasks, 1, 1))
     assert sum(tasks.losses(encode, PAPER_TERMS)) < sum(tasks.losses(network.backbone.encoder, PAPER_TERMS))
     encode(views.points, views.context).code.square().sum().backward()

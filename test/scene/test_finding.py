@@ -59,7 +59,7 @@ def test_each_kind_gets_its_category_and_a_box_that_its_points_support(completer
         assert [each.category for each in objects] == ["vehicle", "person", "cycle", "object"]
         assert np.abs([each.box[:3] for each in objects] - frame.boxes[:, :3]).max() < 0.4
         assert objects[3].box[3:6] == pytest.approx(1.4, abs=0.2)
-        assert all(each.score > 0.5 if each.completed else each.score == 0 for each in objects)
+        assert all(each.score > 0.5 for each in objects)
 
 
 @pytest.mark.parametrize("refresh", [0, 32])
@@ -71,7 +71,7 @@ def test_every_obstacle_is_completed_or_unexplained_and_the_road_is_neither(comp
     published = np.concatenate([frame.points[left], *(each.points for each in objects)])
     assert cKDTree(published).query(frame.points[level & (world[:, 2] > 0.25)])[0].max() < 0.25
     assert np.isin(np.flatnonzero(level & (np.abs(world[:, 2]) < 0.01)), left).mean() < 0.01
-    assert np.isin(np.flatnonzero(frame.labels >= 0), left).mean() == pytest.approx(0 if refresh else 1, abs=0.05)
+    assert np.isin(np.flatnonzero(frame.labels >= 0), left).mean() < 0.05
 
 
 def test_a_table_is_an_obstacle_on_the_floor(completer, table):

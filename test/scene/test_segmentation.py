@@ -95,7 +95,7 @@ def test_millimetres_are_refused_with_the_fix(completer, table):
 
 def test_a_scene_is_completed_nearest_first_under_the_cap_in_any_order(completer, drive):
     frame = drive[0]
-    completer.configure(completer.settings.replace(max_output_points=9000))
+    completer.configure(completer.settings.replace(max_output_points=9000, large_for="all"))
     objects = completer.complete_scene(frame.points)
     ranges, counts = [np.linalg.norm(each.box[:3]) for each in objects], [len(each.points) for each in objects]
     assert ranges == sorted(ranges) and 8000 < sum(counts) <= 9000 and counts[0] > counts[-1]

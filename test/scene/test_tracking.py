@@ -7,6 +7,7 @@ from pointtta_ros import InputError
 from pointtta_ros.completion.simulation.scenes import street
 from pointtta_ros.completion.simulation.shapes import procedural_shape
 from pointtta_ros.completion.tracking.fusion import Memory, TrackView
+from pointtta_ros.completion.tracking.tracker import SMALL_COST
 
 
 def by_truth(objects, frame):
@@ -19,12 +20,13 @@ def ids(objects, frame):
 
 @pytest.fixture
 def scans_seen(completer, monkeypatch):
-    """What the network was last given, and with how many steps."""
+    """What the network was last given."""
     seen, complete = {}, completer.model.complete
+    completer.configure(completer.settings.replace(large_for="all"))
 
-    def spy(scans, steps=None):
-        seen.update(scans=scans, steps=steps)
-        return complete(scans, 0)
+    def spy(scans):
+        seen.update(scans=scans)
+        return complete(scans)
 
     monkeypatch.setattr(completer.model, "complete", spy)
     return seen
@@ -47,30 +49,30 @@ def test_views_fuse_without_smearing_and_ids_last(completer, scans_seen, drive, 
 
 
 def test_a_slow_machine_carries_completions_along(completer, drive):
-    waiting = completer.track(drive[0].points, 0.0, refresh=1)
-    assert [each.completed for each in waiting].count(True) == 1
-    assert not any(each.inferred.any() for each in waiting if not each.completed)
+    first = completer.track(drive[0].points, 0.0, refresh=0)
+    assert len(first) == 3 and all(each.inferred.sum() > 300 for each in first)
     completer.track(drive[1].points, 0.2, refresh=2)
     for frame in drive[2:]:
         carried = by_truth(completer.track(frame.points, frame.stamp_s, refresh=0), frame)
     assert completer.summary.refreshed == 0
     for label, each in carried.items():
-        assert each.completed and not each.refreshed
+        assert each.inferred.any() and not each.refreshed
         assert np.linalg.norm(each.box[:3] - frame.boxes[label, :3]) < 0.6
 
 
-def test_a_rough_box_reaches_behind_the_seen_end(completer, drive):
+def test_the_first_box_reaches_behind_the_seen_end(completer, drive):
     for label, each in by_truth(completer.track(drive[0].points, 0.0, refresh=0), drive[0]).items():
         assert np.linalg.norm(each.box[:3] - drive[0].boxes[label, :3]) < 0.5
 
 
-def test_new_objects_get_plain_passes_first_and_adaptation_later(completer, scans_seen, drive):
-    completer.configure(completer.settings.replace(steps=3))
+def test_new_objects_get_the_small_network_first_and_the_large_one_in_turn(completer, drive):
+    completer.configure(completer.settings.replace(large_for="all"))
     spent = []
-    for number in range(7):
-        completer.track(drive[0].points, number / 10, refresh=0.25)
-        spent.append((completer.summary.refreshed, scans_seen["steps"]))
-    assert spent == [(1, 0)] * 3 + [(0, 0)] * 3 + [(1, None)]
+    for number in range(8):
+        objects = completer.track(drive[0].points, number / 10, refresh=0.5)
+        assert len(objects) == 3 and all(each.inferred.any() for each in objects)
+        spent.append(completer.summary.refresh_spent)
+    assert spent == [3 * SMALL_COST, 1, 0, 1, 0, 1, 0, 0]
 
 
 def test_a_still_scene_costs_no_network_time(completer, table):
@@ -172,9 +174,9 @@ def test_continual_mode_is_given_the_earlier_views_and_the_fused_ones(completer,
 
 
 @pytest.mark.parametrize("x_m", [8, 15, 25])
-def test_a_waiting_crate_has_its_own_box_and_no_cars(completer, x_m):
+def test_a_new_crate_has_its_own_box_and_no_cars(completer, x_m):
     frame = on_a_road([placed(crate(1.4, 1.4, 1.4), x_m, 2, yaw=0.3)]).frame(0)
     completer.reset()
-    (waiting,) = completer.track(frame.points, 0.0, labels=frame.labels + 1, refresh=0)
-    assert not waiting.completed and waiting.box[3:6].max() < 2
-    assert np.linalg.norm(waiting.box[:3] - frame.boxes[0, :3]) < 0.5
+    (found,) = completer.track(frame.points, 0.0, labels=frame.labels + 1, refresh=0)
+    assert found.box[3:6].max() < 2
+    assert np.linalg.norm(found.box[:3] - frame.boxes[0, :3]) < 0.5

@@ -213,7 +213,7 @@ def test_running_out_of_gpu_memory_skips_one_frame(make_feed, scene, monkeypatch
 
     feed = make_feed()
     with monkeypatch.context() as patch:
-        patch.setattr(feed.stream.completer.model, "complete", exhausted)
+        patch.setattr(type(feed.stream.completer.model), "complete", exhausted)
         with pytest.raises(InputError, match="out of GPU memory"):
             feed.answer(scene.points, 1.0)
     assert worst_centre_error_m(feed.answer(scene.points, 1.1)["objects"], scene.boxes[:, :3]) < 0.5

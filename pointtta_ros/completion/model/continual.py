@@ -55,7 +55,8 @@ class ContinualLearner:
         if len(earlier) < 2:  # the first view is for exams only
             return False
         with torch.inference_mode(False), torch.no_grad():
-            rows = torch.from_numpy(np.stack([packed(scan) for scan in (*earlier, later)])).to(self._device)
+            count = self._network.backbone.input_points
+            rows = torch.from_numpy(np.stack([packed(scan, count) for scan in (*earlier, later)])).to(self._device)
             answer = _completed(self._teacher, rows[-1:], steps=2)
             if not answer.isfinite().all():
                 return False

@@ -8,7 +8,6 @@ from pointtta_ros.completion.model.networks.backbone import Prediction
 from pointtta_ros.completion.model.networks.frames import Frames, Scans, Views, first_frames, viewed
 from pointtta_ros.completion.model.networks.network import Network
 from pointtta_ros.completion.model.pointmac import AuxiliaryNoise, SelfSupervision, adapted_weights, encoder_with
-from pointtta_ros.completion.objects import OUTPUT_POINTS
 
 HALF_CONFIDENCE_ERROR = 0.02  # of the object's size
 MISFIT_SLACK = 0.003
@@ -58,11 +57,12 @@ def _sound(start: Prediction, end: Prediction, views: Views) -> Tensor:
 
 
 def surfaces(network: Network, frames: Frames, prediction: Prediction) -> Tensor:
-    """B x OUTPUT_POINTS x 8 in the scans' frame: position, normal, expected error, confidence."""
+    """B x N x 8 in the scans' frame: position, normal, expected error, confidence."""
     normals, error = network.surface(prediction)
     error = error[..., None]
     columns = [frames.back(prediction.points), frames.turned_back(normals), error * frames.size]
     table = torch.cat([*columns, HALF_CONFIDENCE_ERROR / (HALF_CONFIDENCE_ERROR + error)], 2)
     # One child of every parent, then the next; the odd stride mixes the seen and hidden parents.
-    parents, place = prediction.features.shape[1], torch.arange(OUTPUT_POINTS, device=table.device) % table.shape[1]
+    parents = prediction.features.shape[1]
+    place = torch.arange(network.backbone.output_points, device=table.device) % table.shape[1]
     return table[:, place * 633 % parents * (table.shape[1] // parents) + place // parents]

@@ -30,15 +30,19 @@ class ObjectModel:
     def __init__(self, settings: ModelSettings, network: Network | None = None) -> None:
         self.settings, self.device = settings, choose_device(settings.device)
         self._exact = (network or Network.load(settings.weights)).to(self.device).eval().requires_grad_(False)
-        has_feedback = self._exact.feedback is not None
-        self._by_gradients = settings.adaptation == "pointmac" or (settings.adaptation == "auto" and not has_feedback)
+        only_gradients = self._exact.feedback is None and self._exact.bi_aux is not None
+        self._by_gradients = settings.adaptation == "pointmac" or (settings.adaptation == "auto" and only_gradients)
         self.configure(settings)
         self._fast = self._exact if self._by_gradients else in_half_precision(self._exact.for_feedback())
         # Every object gets the same draw, so neither its place in a batch nor its mates can matter.
-        drawn = AuxiliaryNoise.drawn(1, torch.device("cpu"), torch.Generator().manual_seed(0))
+        drawn = AuxiliaryNoise.drawn(
+            1, self._exact.backbone.input_points, torch.device("cpu"), torch.Generator().manual_seed(0)
+        )
         self._chance = AuxiliaryNoise(*(each.to(self.device) for each in drawn))
-        # A CPU gains nothing from batches, and each object's own encoder is large.
+        # A CPU gains from batches with the small backbone only. Gradient steps need an encoder for each object.
         self._batches = (1,) if self.device.type == "cpu" else GPU_BATCHES[: 3 if self._by_gradients else None]
+        if self._exact.config.backbone == "small":
+            self._batches = tuple(range(1, GPU_BATCHES[-1] + 1)) if self.device.type == "cpu" else GPU_BATCHES
         self._runs: dict[tuple[int, bool], Graphed[tuple[Tensor, Tensor]]] = {}
         self._learner = ContinualLearner(self._exact) if settings.continual else None
 
@@ -46,14 +50,19 @@ class ObjectModel:
         """Takes the settings that may change while running."""
         head = self._exact.bi_aux if self._by_gradients else self._exact.feedback
         if settings.steps and head is None:
-            cure = "train with --stage joint" if self._by_gradients else "use adaptation=pointmac"
+            cure = "train with --stage joint" if self._exact.bi_aux is None else "use adaptation=pointmac"
             raise InputError(f"these weights cannot adapt that way; {cure}, or set steps=0")
         self.settings = settings
+
+    @property
+    def may_adapt_extent(self) -> bool:
+        return self.settings.steps > 0 and self.settings.adaptation == "auto" and not self._by_gradients
 
     def warm_up(self) -> None:
         bare = ObjectScan(np.random.default_rng(0).normal(size=(256, 3)), np.array([-9.0, 0, 2]))
         boxed = replace(bare, box=np.array([0.0, 0, 0, 6, 6, 6, 0]))
-        for count in reversed(self._batches):  # smaller graphs then fit in the largest one's memory
+        # Smaller graphs then fit in the largest one's memory.
+        for count in reversed(self._batches if self.device.type == "cuda" else (1,)):
             for scan, steps in [(bare, None), (boxed, None), (bare, 0)]:
                 self.complete([scan] * count, steps)
 
@@ -71,7 +80,7 @@ class ObjectModel:
         return shapes
 
     def _tables(self, scans: Sequence[ObjectScan], steps: int) -> list[tuple[np.ndarray, bool]]:
-        rows = [packed(scan) for scan in scans]
+        rows = [packed(self._as_trained(scan), self._exact.backbone.input_points) for scan in scans]
         padding = min(count for count in self._batches if count >= len(rows)) - len(rows)
         way = steps, bool(steps) and not self._by_gradients and any(scan.box is None for scan in scans)
         if way not in self._runs:
@@ -101,7 +110,7 @@ class ObjectModel:
 
     def learn(self, track_id: int, earlier: Sequence[ObjectScan], later: ObjectScan) -> None:
         """In continual mode, lets a track's fused scan teach how its single views, in the same frame, complete."""
-        if self._learner is not None and self._learner.learn(track_id, earlier, later):
+        if self._learner is not None and self._learner.learn(track_id, earlier, self._as_trained(later)):
             self._adopt()
 
     def reset(self) -> None:
@@ -113,6 +122,10 @@ class ObjectModel:
     def save(self, path: str | Path) -> None:
         """Writes the weights in use, for the `weights` setting to load."""
         self._exact.save(path)
+
+    def _as_trained(self, scan: ObjectScan) -> ObjectScan:
+        """The large backbone does better on real scans if it takes an estimated box for a given one."""
+        return scan if self._exact.config.backbone == "small" else replace(scan, estimated=False)
 
     def _adopt(self) -> None:
         self._fast.load_state_dict(self._exact.state_dict(), strict=False)  # in place, so captured graphs stay valid

@@ -13,7 +13,6 @@ from pointtta_ros.completion.model.networks.backbone import Encoding
 from pointtta_ros.completion.model.networks.frames import Views
 from pointtta_ros.completion.model.networks.median_split import median_split
 from pointtta_ros.completion.model.networks.network import Network
-from pointtta_ros.completion.objects import INPUT_POINTS
 from pointtta_ros.geometry.farthest import farthest_points
 from pointtta_ros.geometry.neighbours import chamfer_l1, chamfer_l2, distances, lengths, take
 from pointtta_ros.learning.layers import per_object_weights
@@ -35,13 +34,15 @@ class AuxiliaryNoise(NamedTuple):
     allowed: Tensor
 
     @staticmethod
-    def drawn(count: int, device: torch.device, generator: torch.Generator | None = None) -> "AuxiliaryNoise":
+    def drawn(
+        count: int, points: int, device: torch.device, generator: torch.Generator | None = None
+    ) -> "AuxiliaryNoise":
         def uniform(*shape: int) -> Tensor:
             return torch.rand(count, *shape, device=device, generator=generator)
 
-        gauss = torch.randn(count, INPUT_POINTS, 3, device=device, generator=generator)
-        noise = (gauss * (0.001 + 0.004 * uniform(INPUT_POINTS, 1))).clamp(-0.02, 0.02)
-        regions = (uniform(MASKED_REGIONS) * (INPUT_POINTS - 1)).long()
+        gauss = torch.randn(count, points, 3, device=device, generator=generator)
+        noise = (gauss * (0.001 + 0.004 * uniform(points, 1))).clamp(-0.02, 0.02)
+        regions = (uniform(MASKED_REGIONS) * (points - 1)).long()
         return AuxiliaryNoise(noise, regions, uniform(2 * TOKENS, 2 * TOKENS) < ATTENTION_KEPT)
 
 

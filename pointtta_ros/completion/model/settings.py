@@ -12,7 +12,7 @@ class ModelSettings(DeviceSettings):
     adaptation: str = setting(
         "auto",
         "feedback adapts pose, scale and tokens; pointmac takes the paper's gradient steps on the encoder; "
-        "auto is feedback if the backbone has it.",
+        "auto is feedback if the backbone has it, but adapts only the extent of a found thing that is no road user.",
         choices=("auto", "feedback", "pointmac"),
     )
     continual: bool = setting(False, "Keep learning from the later views of tracked objects.")

@@ -48,6 +48,10 @@ class Segment:
         return math.dist(self.bounds[:3].tolist(), self.eye.tolist())
 
     @property
+    def box_is_estimate(self) -> bool:
+        return self.score is not None and self.box_index is None
+
+    @property
     def is_given(self) -> bool:
         """Whether the caller vouches for it, or it is all that there is."""
         return self.box_index is not None or self.label is not None or self.score is None

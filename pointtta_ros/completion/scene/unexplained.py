@@ -17,8 +17,7 @@ def unexplained_rows(cloud: np.ndarray, scene: Scene, objects: list[CompletedObj
     left = np.zeros(len(cloud), bool)
     left[scene.scan.rows.compress(scene.obstacles)] = True
     for each in objects:
-        if each.completed:
-            half_size = each.box[3:6] / 2 + _BOX_MARGIN * math.hypot(*each.box[3:6])
-            inside = inside_box(cloud.take(each.scan_rows, axis=0), inverse(each.T_scan_object), half_size)
-            left[each.scan_rows.compress(inside)] = False
+        half_size = each.box[3:6] / 2 + _BOX_MARGIN * math.hypot(*each.box[3:6])
+        inside = inside_box(cloud.take(each.scan_rows, axis=0), inverse(each.T_scan_object), half_size)
+        left[each.scan_rows.compress(inside)] = False
     return np.flatnonzero(left)

@@ -14,6 +14,7 @@ from pointtta_ros.completion.tracking.tracks import SAME_MOMENT_S, Track
 from pointtta_ros.geometry.transforms import inverse, rigid, transformed, yaw_rotation
 from pointtta_ros.stamps import jumped_back
 
+SMALL_COST = 1 / 32  # of a pass of the small network, where the large one with its adaptation costs 1
 _ASSUMED_STEP_S = 0.1  # between frames whose stamps repeat
 _FASTEST_SENSOR_M_S = 40.0
 _MOST_DOUBTED_FRAMES = 10
@@ -99,22 +100,26 @@ class ObjectTracker:
             )
         ]
 
-    def schedule(self, tracks: list[Track], budget: float, steps: int) -> tuple[list[Track], bool, float]:
-        """The tracks to complete now, whether to adapt to them, and what that costs of the budget.
+    def schedule(self, tracks: list[Track], wants_large: list[bool], budget: float) -> tuple[list[Track], list[Track]]:
+        """The tracks for the large network now, and those for the small one.
 
-        New objects come first, then those that are near and have changed most. While new ones are waiting, the budget
-        goes further as plain passes; they are adapted later.
+        New objects come first, then those that are near and have changed most. A new object that the budget does not
+        reach gets the small network all the same.
         """
-        self._credit = min(self._credit + budget, max(budget, 1.0))
-        stale = [(track.staleness(steps > 0), track) for track in tracks]
-        stale.sort(key=lambda pair: (pair[0] < math.inf, -min(pair[0], 1e3) * _prominence(pair[1].segment)))
-        due = [track for staleness, track in stale if staleness >= 1]
-        waiting = sum(track.surface is None for track in due)
-        adapt = waiting <= self._credit + 1e-9
-        cost = 1.0 if adapt else 1 / (1 + steps)
-        chosen = (due if adapt else due[:waiting])[: int(self._credit / cost + 1e-9)]
-        self._credit -= cost * len(chosen)
-        return chosen, adapt, cost * len(chosen)
+        self._credit = min(self._credit + budget, max(budget, 1.0) if budget else 0.0)
+        stale = [(track.staleness(large), track, large) for track, large in zip(tracks, wants_large, strict=True)]
+        stale.sort(key=lambda row: (row[0] < math.inf, -min(row[0], 1e3) * _prominence(row[1].segment)))
+        chosen: dict[bool, list[Track]] = {True: [], False: []}
+        reached = True
+        for staleness, track, large in stale:
+            if staleness < 1:
+                continue
+            cost = 1.0 if large else SMALL_COST
+            reached &= cost <= self._credit + 1e-9  # or cheap ones would keep the credit from ever building up
+            self._credit -= cost * reached
+            if reached or track.surface is None:
+                chosen[large and reached].append(track)
+        return chosen[True], chosen[False]
 
     def _associate(
         self, scan: LevelScan, segments: list[Segment], step_s: float, T_world_scan: np.ndarray | None

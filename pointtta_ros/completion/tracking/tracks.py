@@ -51,7 +51,7 @@ class Track:
 
     surface: Surface | None = None
     T_track_shape: np.ndarray = field(default_factory=lambda: np.eye(4))
-    adapted: bool = False
+    by_large: bool = False  # which network made the surface
     views_used: int = 0
     eye_used: list[float] = field(default_factory=list)
     points_used: int = 0
@@ -153,7 +153,7 @@ class Track:
         corner_before = self.centre + _corner(R_box, before[3:6], towards @ R_turn)
         return rigid(R_turn, corner_now - R_turn @ corner_before) @ self.T_level_track
 
-    def staleness(self, wants_adaptation: bool) -> float:
+    def staleness(self, wants_large: bool) -> float:
         """1 or more if completing the object anew would tell something new."""
         if self.surface is None:
             return math.inf
@@ -162,7 +162,7 @@ class Track:
             + 4 * max(len(self.segment.all_rows) / self.points_used - 1, 0)
             + self.frames_carried / _STALE_FRAMES
             + 2 * self.lost_hold
-            + (wants_adaptation and not self.adapted)
+            + (wants_large and not self.by_large)
         )
 
     def scan(self, view_limit: int) -> ObjectScan:
@@ -184,12 +184,12 @@ class Track:
             if later.fused and angle_between(view.eye, self.eye) > _LESSON_RAD
         ]
 
-    def take(self, shape: Shape, adapted: bool, view_limit: int) -> None:
+    def take(self, shape: Shape, by_large: bool, view_limit: int) -> None:
         surface, T_track_shape = Surface.of(shape, self.segment), inverse(self.T_level_track)
         if self.surface is not None and self.segment.box_index is None:  # a box has no front: keep the one it had
             turn = yaw_of(T_track_shape) + surface.box[6] - yaw_of(self.T_track_shape) - self.surface.box[6]
             surface.box[6] += math.pi * (math.cos(turn) < 0)
-        self.surface, self.T_track_shape, self.adapted = surface, T_track_shape, adapted
+        self.surface, self.T_track_shape, self.by_large = surface, T_track_shape, by_large
         self.views_used = 1 + self._other_views(view_limit)
         self.eye_used, self.points_used = self.eye, len(self.segment.all_rows)
         self.frames_carried, self.lost_hold = 0, False
@@ -209,7 +209,7 @@ def scan_of(segment: Segment) -> ObjectScan:
     support_z_m = segment.support_z_m
     if support_z_m is not None and segment.box[2] - segment.box[5] / 2 - support_z_m > _RESTING_SHARE * segment.size_m:
         support_z_m = None  # it lies on something else
-    return ObjectScan(segment.points[:INPUT_POINTS], segment.eye, box, support_z_m)
+    return ObjectScan(segment.points[:INPUT_POINTS], segment.eye, box, support_z_m, estimated=segment.box_is_estimate)
 
 
 def _shifted(T: np.ndarray, shift: np.ndarray) -> np.ndarray:

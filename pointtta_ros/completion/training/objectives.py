@@ -34,21 +34,26 @@ def pose_loss(found: Pose, true: Pose) -> Tensor:
     return placing + 0.5 * gap(found.four_yaws, true.four_yaws, 0.05) + 0.2 * gap(found.two_yaws, true.two_yaws, 0.1)
 
 
-def without_some_boxes(scans: Scans) -> tuple[Scans, int, int]:
+def without_some_boxes(scans: Scans, locates: bool) -> tuple[Scans, int, int]:
     """Drops the boxes of the first rows. Also gives where the unadapted rows end, and the located ones after them."""
     count = len(scans.points)
     unadapted = round(count * UNADAPTED_SHARE)
-    unboxed = max(unadapted + 1, round(count * (UNADAPTED_SHARE + LOCATED_SHARE)))
-    return scans._replace(boxed=(torch.arange(count, device=scans.eye.device) >= unboxed).float()), unadapted, unboxed
+    unboxed = max(unadapted + 1, round(count * (UNADAPTED_SHARE + LOCATED_SHARE * locates)))
+    return (
+        scans._replace(boxed=scans.boxed * (torch.arange(count, device=scans.eye.device) >= unboxed)),
+        unadapted,
+        unboxed,
+    )
 
 
 def plain_losses(network: Network, scans: Scans, truth: TrueSurfaces) -> Figures:
-    """CRA-PCN's loss: the CD-L1 of every level."""
+    """The CD-L1 of every level, which CRA-PCN weighs alike."""
     scans, frames = framed(network, scans)
     views = viewed(scans, frames)
     prediction = network.backbone(views.points, views.context)
     chamfer, surface = dense_losses(network, prediction, frames, truth)
-    loss = chamfer + coarse_loss(prediction, frames, truth) + SURFACE_WEIGHT * surface
+    coarse_weight = 1.0 if network.config.backbone == "crapcn" else COARSE_WEIGHT
+    loss = chamfer + coarse_weight * coarse_loss(prediction, frames, truth) + SURFACE_WEIGHT * surface
     return {"loss": (loss * truth.usable).mean(), "train_cd": 1e3 * (chamfer * truth.usable).mean()}
 
 
@@ -109,7 +114,7 @@ def pointmac_losses(network: Network, scans: Scans, truth: TrueSurfaces, inner_s
     """The Bi-Aux losses and, if there are inner steps, the completion's loss after them."""
     scans, frames = framed(network, scans)
     views, count = viewed(scans, frames), len(scans.points)
-    tasks = SelfSupervision(network, views, AuxiliaryNoise.drawn(count, scans.eye.device))
+    tasks = SelfSupervision(network, views, AuxiliaryNoise.drawn(count, views.points.shape[1], scans.eye.device))
     losses = tasks.losses(network.backbone.encoder, PAPER_TERMS)
     figures = {term: (each * truth.usable).mean() for term, each in zip(PAPER_TERMS, losses, strict=True)}
     loss = weight / SQUARED_SCALE * torch.stack(list(figures.values())).sum()

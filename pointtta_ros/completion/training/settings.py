@@ -15,7 +15,9 @@ class CompletionTrainingSettings(TrainingSettings):
     )
     procedural_share: float = setting(0.45, "The share of scans made of procedural shapes.", low=0.01, high=0.99)
     start: str = setting("shipped", "The weights to start from: shipped, scratch, or a checkpoint.")
-    backbone: str = setting("fast", "The backbone; crapcn needs a start of its own kind.", choices=("fast", "crapcn"))
+    backbone: str = setting(
+        "fast", "The backbone; crapcn needs a start of its own kind.", choices=("fast", "small", "crapcn")
+    )
     stage: str = setting(
         "primary",
         "primary trains completion and feedback; joint adds PointMAC's Bi-Aux losses; meta is its first-order MAML.",

@@ -7,12 +7,14 @@ import numpy as np
 import torch
 
 from pointtta_ros.completion.model.networks.frames import Scans
+from pointtta_ros.completion.model.networks.small import SmallTransformer
 from pointtta_ros.completion.model.packing import packed, unpacked
 from pointtta_ros.completion.objects import benchmark_scan
 from pointtta_ros.completion.simulation.examples import Examples
 from pointtta_ros.completion.simulation.library import MAX_FACES, LibraryShape, given_entries, procedural_entries
 from pointtta_ros.completion.training.losses import TrueSurfaces
 from pointtta_ros.completion.training.public_sets import Draw, training_draws
+from pointtta_ros.completion.training.replay_buffer import ReplayBuffer
 from pointtta_ros.completion.training.settings import CompletionTrainingSettings
 from pointtta_ros.errors import InputError
 from pointtta_ros.io.mesh_folders import NamedMesh, read_meshes
@@ -36,7 +38,10 @@ def sources(settings: CompletionTrainingSettings, device: torch.device) -> tuple
     rng, share = np.random.default_rng(settings.seed), settings.procedural_share
     training = _entries(meshes[held:] or meshes, settings.procedural, settings.procedural, share, rng)
     validation = _entries(meshes[:held], 0, min(settings.procedural, 200), share, rng)
-    return Examples(training, device), Examples(validation, device)
+    if settings.backbone != "small":
+        return Examples(training, device), Examples(validation, device)
+    count = SmallTransformer.input_points
+    return ReplayBuffer(Examples(training, device, 2 * count), count), Examples(validation, device, count)
 
 
 def _entries(

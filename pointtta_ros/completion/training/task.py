@@ -9,7 +9,13 @@ from torch import Tensor
 
 from pointtta_ros.completion.model import inference
 from pointtta_ros.completion.model.networks.frames import Scans
-from pointtta_ros.completion.model.networks.network import PAPER_TERMS, SENSOR_TERMS, Network, NetworkConfig
+from pointtta_ros.completion.model.networks.network import (
+    PAPER_TERMS,
+    SENSOR_TERMS,
+    SHIPPED_SMALL_WEIGHTS,
+    Network,
+    NetworkConfig,
+)
 from pointtta_ros.completion.model.pointmac import AuxiliaryNoise
 from pointtta_ros.completion.training import objectives
 from pointtta_ros.completion.training.losses import TrueSurfaces
@@ -32,7 +38,8 @@ def starting_network(settings: CompletionTrainingSettings) -> Network:
     if settings.start == "scratch":
         start = Network(NetworkConfig(settings.backbone, CRAPCN_FACTORS.get(settings.dataset, (1, 4, 8))))
     else:
-        start = Network.load("" if settings.start == "shipped" else settings.start)
+        shipped = SHIPPED_SMALL_WEIGHTS if settings.backbone == "small" else ""
+        start = Network.load(shipped if settings.start == "shipped" else settings.start)
     if start.config.backbone != settings.backbone:
         raise InputError(f"the start has the {start.config.backbone} backbone; pass that, or --start scratch")
     if settings.stage == "primary":
@@ -73,7 +80,7 @@ class CompletionTask(Task):
         settings, network, unadapted, unboxed = self._settings, self.network, 0, 0
         if self._simulated:
             scans, truth = self._source(settings.batch)
-            scans, unadapted, unboxed = objectives.without_some_boxes(scans)
+            scans, unadapted, unboxed = objectives.without_some_boxes(scans, network.feedback is not None)
         else:
             scans, truth = Scans(*batch[: len(Scans._fields)]), TrueSurfaces(*batch[len(Scans._fields) :])
         # Batch norm's statistics would leak between the objects' own encoders.
@@ -108,7 +115,7 @@ class CompletionTask(Task):
             if self.network.feedback is not None:
                 outcomes["_feedback"] = inference.with_feedback(self.network, scans, objectives.FEEDBACK_STEPS)
             if self._settings.stage == "meta":
-                chance = AuxiliaryNoise.drawn(1, self._device)
+                chance = AuxiliaryNoise.drawn(1, scans.points.shape[1], self._device)
                 outcomes["_pointmac"] = inference.with_gradients(
                     self.network, scans, self._settings.inner_steps, chance
                 )

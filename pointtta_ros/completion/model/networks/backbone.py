@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
+from pointtta_ros.completion.objects import INPUT_POINTS, OUTPUT_POINTS
+
 CONTEXT_WIDTH = 12
 
 
@@ -26,13 +28,15 @@ class Prediction(NamedTuple):
 class Backbone(nn.Module):
     """Clouds are B x N x 3 and about one unit across.
 
-    `encoder(points, context) -> Encoding` takes 2,048 points, or 1,024 of a masked scan, and B x CONTEXT_WIDTH facts
-    about the view. Built from `learning.layers.Linear` and `LayerNorm`, it runs with one set of weights per object.
+    `encoder(points, context) -> Encoding` takes `input_points`, or half as many of a masked scan, and
+    B x CONTEXT_WIDTH facts about the view. Built from `learning.layers.Linear` and `LayerNorm`, it runs with one set
+    of weights per object.
     `decoder(encoding, points) -> Prediction`.
     """
 
     encoder: nn.Module
     decoder: nn.Module
+    input_points, output_points = INPUT_POINTS, OUTPUT_POINTS
     code_width: int
     feature_width: int
     children_per_feature: int

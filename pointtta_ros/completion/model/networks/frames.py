@@ -7,17 +7,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-STRAY_POINTS = 40  # at each end of each axis, ignored when a frame is guessed
+STRAY_SHARE = 0.02  # at each end of each axis, ignored when a frame is guessed
 FROM_SCAN, FROM_BOX, FROM_NETWORK = 0.0, 1.0, 2.0
 
 
 class Scans(NamedTuple):
     """The batched form of `ObjectScan`. Flags are 0 or 1."""
 
-    points: Tensor  # B x INPUT_POINTS x 3
+    points: Tensor  # B x N x 3
     eye: Tensor
     box: Tensor
-    boxed: Tensor
+    boxed: Tensor  # FROM_SCAN if there is no box, FROM_BOX if it was given, FROM_NETWORK if it is an estimate
     support_z: Tensor
     supported: Tensor
     fused: Tensor
@@ -85,10 +85,11 @@ def first_frames(scans: Scans) -> Frames:
     sight = scans.points.mean(1) - scans.eye
     yaw = torch.atan2(sight[:, 1], sight[:, 0])
     ranked = yawed(scans.points, -yaw).mT.sort(2).values
-    low, high = ranked[:, :, STRAY_POINTS], ranked[:, :, -STRAY_POINTS - 1]
+    strays = int(STRAY_SHARE * ranked.shape[2])
+    low, high = ranked[:, :, strays], ranked[:, :, -strays - 1]
     extent = torch.maximum((high - low) * 1.3, (ranked[:, :, -1] - ranked[:, :, 0]) * 0.01)
     guessed = Frames(yawed((low + high)[:, None] / 2, yaw)[:, 0], _axes(yaw), extent, torch.full_like(yaw, FROM_SCAN))
-    return box_frames(scans.box, scans.eye, FROM_BOX).where(scans.boxed > 0, guessed)
+    return box_frames(scans.box, scans.eye, FROM_BOX)._replace(source=scans.boxed).where(scans.boxed > 0, guessed)
 
 
 class Views(NamedTuple):

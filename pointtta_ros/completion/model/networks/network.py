@@ -13,12 +13,14 @@ from pointtta_ros.completion.model.networks.auxiliary import BiAux
 from pointtta_ros.completion.model.networks.backbone import Backbone, Prediction
 from pointtta_ros.completion.model.networks.feedback import Feedback
 from pointtta_ros.completion.model.networks.patch_transformer import PatchTransformer
+from pointtta_ros.completion.model.networks.small import SmallTransformer
 from pointtta_ros.errors import InputError
 from pointtta_ros.learning.checkpoints import SHIPPED, load_checkpoint, save_checkpoint
 from pointtta_ros.learning.layers import mlp, silent
 
 KIND, HEADS_KIND = "completion", "completion heads"
 SHIPPED_WEIGHTS = SHIPPED / "completion.safetensors"
+SHIPPED_SMALL_WEIGHTS = SHIPPED / "small.safetensors"
 PAPER_TERMS = ("masked_reconstruction", "denoising")
 SENSOR_TERMS = ("held_back", "free_space", "support", "mirror")
 TYPICAL_ERROR = 0.005  # of the object's size
@@ -26,7 +28,7 @@ TYPICAL_ERROR = 0.005  # of the object's size
 
 @dataclass(frozen=True)
 class NetworkConfig:
-    backbone: str = "fast"  # or crapcn
+    backbone: str = "fast"  # or small, or crapcn
     factors: tuple[int, ...] = (1, 4, 8)  # CRA-PCN's upsampling
     terms: tuple[str, ...] = ()  # of gradient adaptation; none means no Bi-Aux units
     integrator: bool = True
@@ -35,6 +37,8 @@ class NetworkConfig:
 def _backbone(config: NetworkConfig) -> Backbone:
     if config.backbone == "fast":
         return PatchTransformer()
+    if config.backbone == "small":
+        return SmallTransformer()
     from pointtta_ros.completion.model.networks.crapcn import CraPcn
 
     return CraPcn(tuple(config.factors))
