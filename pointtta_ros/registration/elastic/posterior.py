@@ -15,7 +15,7 @@ from pointtta_ros.registration.organ.model import Organ, neighbourhoods
 from pointtta_ros.registration.organ.modes import rigid_motions
 from pointtta_ros.registration.scan import Scan
 
-# Chosen on simulated scans, so that expected errors match true ones; `pointtta eval livers` checks them.
+# Chosen on simulated scans, so that expected errors match true ones; the `livers` benchmark checks them.
 # A moderate bend may be the visible end of a large one; a large one that is seen is mostly all there is.
 BENDS, INFLATIONS = (0.0, 6.0, 12.0), (1.7, 2.0, 1.5)
 UNMODELLED = 0.2  # of the deformation's RMS: what lies outside the modes
