@@ -156,7 +156,8 @@ class Completer:
                 track.remember(settings.fused_views)
 
         if searched:
-            tracks += self._tracker.coasting(tracks)[: settings.max_objects - len(tracks)]
+            coasting = [track for track in self._tracker.coasting(tracks) if self._faded(track) >= settings.min_score]
+            tracks += coasting[: settings.max_objects - len(tracks)]
             tracks.sort(key=lambda track: track.segment.range_m)
         counts = self._counts(scene, [track.segment for track in tracks], [track.size_m for track in tracks])
         objects = [
@@ -258,12 +259,16 @@ class Completer:
             cloud, segment, surface, T_scan_level, np.eye(4), count, mesh, segment.score, id=id, category=category
         )
 
+    def _faded(self, track: Track) -> float:
+        """The score of a track that is not seen."""
+        return (track.score or 0.0) * (1 - (self._tracker.clock_s - track.seen_s) / self._settings.track_timeout_s)
+
     def _tracked_result(self, cloud: np.ndarray, T_scan_level: np.ndarray, track: Track, count: int) -> CompletedObject:
         segment, surface, score = track.segment, track.surface, track.score
         assert surface is not None
         if track.missed:
             segment = replace(segment, points=segment.points[:0], rows=segment.rows[:0], all_rows=segment.all_rows[:0])
-            score = (score or 0.0) * (1 - (self._tracker.clock_s - track.seen_s) / self._settings.track_timeout_s)
+            score = self._faded(track)
         return assemble(
             cloud,
             segment,

@@ -129,6 +129,15 @@ def test_a_car_coasts_behind_a_wall_and_keeps_its_id_and_size(completer):
     assert len(hidden) >= 4 and hidden[-1].score < hidden[0].score and all(each.inferred.all() for each in hidden)
 
 
+def test_a_hidden_car_is_reported_only_while_its_score_lasts(completer):
+    completer.configure(completer.settings.replace(min_score=0.5, track_timeout_s=0.5))
+    scene = on_a_road([a_car(-13, 12, speed_m_s=10.0)], [placed(crate(4.5, 0.3, 6), 0, 5)])
+    frames = map(scene.frame, range(20))
+    objects = [each for frame in frames for each in completer.track(frame.points, frame.stamp_s, frame.T_world_sensor)]
+    scores = [each.score for each in objects if not len(each.scan_rows)]
+    assert scores and min(scores) >= 0.5
+
+
 def test_an_object_that_is_seen_to_be_gone_is_not_published(completer):
     for number, cars in enumerate([[a_car(8, 4)]] * 3 + [[]]):
         objects = completer.track(on_a_road(cars).frame(0).points, number / 10)
