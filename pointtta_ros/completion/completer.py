@@ -5,7 +5,7 @@ import logging
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,15 +26,12 @@ from pointtta_ros.completion.scene.unexplained import unexplained_rows
 from pointtta_ros.completion.settings import CompletionSettings
 from pointtta_ros.completion.surfaces import Surface, assemble, point_counts
 from pointtta_ros.completion.tracking.sightlines import depth_map
-from pointtta_ros.completion.tracking.tracker import SMALL_COST, ObjectTracker
+from pointtta_ros.completion.tracking.tracker import ObjectTracker
 from pointtta_ros.completion.tracking.tracks import Track, scan_of
+from pointtta_ros.completion.ways import Way, WayChoice
 from pointtta_ros.errors import InputError
 
 log = logging.getLogger(__name__)
-
-DENSE_POINTS = 1024  # four times what the small network reads
-
-Way = Literal["small", "large", "extent"]  # the last is the large network, adapting only the extent
 
 
 class Completer:
@@ -50,7 +47,7 @@ class Completer:
         self._settings = (settings or CompletionSettings()).replace(**changes)
         self.model = ObjectModel(self._settings)
         small_weights = self._settings.small_weights or str(SHIPPED_SMALL_WEIGHTS)
-        self._small = ObjectModel(ModelSettings(device=self._settings.device, weights=small_weights, steps=0))
+        self._small = ObjectModel(ModelSettings(device=str(self.device), weights=small_weights, steps=0))
         self.summary = SceneSummary()
         self._warned = {""}
         self._networks = SceneNetworks.load(self._settings.scene_weights)
@@ -99,8 +96,10 @@ class Completer:
         """Every object of a scan, nearest first. What is not given is found: `boxes` or `labels`, and `up`."""
         cloud = checked_cloud(points)
         scene = SceneReader(self._networks).read(cloud, self._settings, boxes, labels, viewpoint, up, T_base_sensor)
-        ways = [self._way(segment, segment.categories, budgeted=False) for segment in scene.segments]
-        shapes, network_s = self._run([scan_of(segment) for segment in scene.segments], ways, _depths(scene))
+        choice = self._way_choice()
+        ways = [choice.way(segment, segment.categories, budgeted=False) for segment in scene.segments]
+        depths = _depths(scene) if Way.EXTENT in ways else None
+        shapes, network_s = self._run([scan_of(segment) for segment in scene.segments], ways, depths)
         counts = self._counts(scene, scene.segments, [segment.size_m for segment in scene.segments])
         objects = [
             self._result(cloud, scene.scan.T_scan_level, segment, shapes[i], counts[i], id=i + 1)
@@ -140,23 +139,21 @@ class Completer:
             scene.scan, scene.segments, stamp_s, T_world_scan, depths, settings.track_timeout_s, searched
         )
 
-        budget = settings.refresh_objects if refresh is None else refresh
-        wanted = {track: self._way(track.segment, track.categories, budgeted=True) for track in tracks}
-        for_large, for_small = self._tracker.schedule(tracks, [way != "small" for way in wanted.values()], budget)
-        chosen = for_large + for_small
-        ways: list[Way] = [wanted[track] if track in for_large else "small" for track in chosen]
-        scans = [track.scan(settings.fused_views) for track in chosen]
-        shapes, network_s = self._run(scans, ways, depths)
+        choice = self._way_choice()
+        wanted = {track: choice.way(track.segment, track.categories, budgeted=True) for track in tracks}
+        ways = self._tracker.schedule(wanted, settings.refresh_objects if refresh is None else refresh)
+        scans = {track: track.scan(settings.fused_views) for track in ways}
+        shapes, network_s = self._run(list(scans.values()), list(ways.values()), depths)
         if settings.continual:
-            network_s += self._learn(for_large, scans[: len(for_large)])
-        for track, shape, way in zip(chosen, shapes, ways, strict=True):
-            track.take(shape, way != "small", settings.fused_views)
+            network_s += self._learn({track: scans[track] for track, way in ways.items() if way is not Way.SMALL})
+        for (track, way), shape in zip(ways.items(), shapes, strict=True):
+            track.take(shape, way is not Way.SMALL, settings.fused_views)
         for track in self._tracker.tracks:
             if not track.missed:
                 track.remember(settings.fused_views)
 
         if searched:
-            coasting = [track for track in self._tracker.coasting(tracks) if self._faded(track) >= settings.min_score]
+            coasting = self._tracker.coasting(tracks, settings.track_timeout_s, settings.min_score)
             tracks += coasting[: settings.max_objects - len(tracks)]
             tracks.sort(key=lambda track: track.segment.range_m)
         counts = self._counts(scene, [track.segment for track in tracks], [track.size_m for track in tracks])
@@ -164,7 +161,7 @@ class Completer:
             self._tracked_result(cloud, scene.scan.T_scan_level, track, count)
             for track, count in zip(tracks, counts, strict=True)
         ]
-        self._summarise(cloud, scene, objects, ways, network_s)
+        self._summarise(cloud, scene, objects, list(ways.values()), network_s)
         return objects
 
     def reset(self) -> None:
@@ -194,34 +191,22 @@ class Completer:
             trial._reader = SceneReader(self._networks, tracking=True)
             trial.track(road.points, road.stamp_s, refresh=0, **given)
 
-    def _way(self, segment: Segment, categories: np.ndarray, budgeted: bool) -> Way:
-        """How the object should be completed. Without a budget, a street's many road users must all be cheap."""
-        settings, road_user = self._settings, segment.box_is_estimate and CATEGORIES[categories.argmax()] != "object"
-        customised = settings.weights or settings.mesh or settings.continual or settings.adaptation != "auto"
-        large_for = settings.large_for
-        if large_for == "auto":
-            large_for = "all" if customised or self.device.type == "cuda" else "dense"
-        alone = segment.score is None and segment.box_index is None and segment.label is None
-        dense = alone or (len(segment.all_rows) >= DENSE_POINTS and (budgeted or not road_user))
-        if large_for == "none" or (large_for == "dense" and not dense):
-            return "small"
-        # Feedback trusts its box. On real scans that suits the estimated boxes of road users, and harms other things.
-        return "extent" if segment.box_is_estimate and not road_user and self.model.may_adapt_extent else "large"
+    def _way_choice(self) -> WayChoice:
+        return WayChoice.of(self._settings, self.device.type == "cuda", self.model.may_adapt_extent)
 
     def _run(self, scans: list[ObjectScan], ways: list[Way], depths: np.ndarray | None) -> tuple[list[Shape], float]:
         began = time.perf_counter()
-        of_way = {way: [scan for scan, own in zip(scans, ways, strict=True) if own == way] for way in get_args(Way)}
+        of_way = {way: [scan for scan, own in zip(scans, ways, strict=True) if own is way] for way in Way}
         shapes = {
-            "small": iter(self._small.complete(of_way["small"])),
-            "large": iter(self.model.complete(of_way["large"])),
-            "extent": iter(with_adapted_extents(self.model, of_way["extent"], depths) if of_way["extent"] else ()),
+            Way.SMALL: iter(self._small.complete(of_way[Way.SMALL])),
+            Way.LARGE: iter(self.model.complete(of_way[Way.LARGE])),
+            Way.EXTENT: iter(with_adapted_extents(self.model, of_way[Way.EXTENT], depths)),
         }
         return [next(shapes[way]) for way in ways], time.perf_counter() - began
 
-    def _learn(self, tracks: list[Track], scans: list[ObjectScan]) -> float:
+    def _learn(self, scans: dict[Track, ObjectScan]) -> float:
         began = time.perf_counter()
-        pairs = zip(tracks, scans, strict=True)
-        lessons = [(track, earlier, later) for track, later in pairs if len(earlier := track.lesson(later)) > 1]
+        lessons = [(track, views, later) for track, later in scans.items() if len(views := track.lesson(later)) > 1]
         if lessons:  # one a frame, shared out among the objects
             track, earlier, later = min(lessons, key=lambda lesson: lesson[0].lessons_given)
             self.model.learn(track.id, earlier, later)
@@ -239,10 +224,7 @@ class Completer:
             self._warned.add(scene.warning)
             log.warning("%s", scene.warning)
         support, up = "ground" if scene.supported else "none", tuple(scene.scan.T_scan_level[:3, 2].tolist())
-        rows, spent = (
-            unexplained_rows(cloud, scene, objects),
-            sum(SMALL_COST if way == "small" else 1.0 for way in ways),
-        )
+        rows, spent = unexplained_rows(cloud, scene, objects), sum(way.cost for way in ways)
         self.summary = SceneSummary(
             len(objects), len(ways), dict(scene.skipped), support, up, network_s, spent, scene.warning, rows
         )
@@ -259,16 +241,12 @@ class Completer:
             cloud, segment, surface, T_scan_level, np.eye(4), count, mesh, segment.score, id=id, category=category
         )
 
-    def _faded(self, track: Track) -> float:
-        """The score of a track that is not seen."""
-        return (track.score or 0.0) * (1 - (self._tracker.clock_s - track.seen_s) / self._settings.track_timeout_s)
-
     def _tracked_result(self, cloud: np.ndarray, T_scan_level: np.ndarray, track: Track, count: int) -> CompletedObject:
         segment, surface, score = track.segment, track.surface, track.score
         assert surface is not None
         if track.missed:
             segment = replace(segment, points=segment.points[:0], rows=segment.rows[:0], all_rows=segment.all_rows[:0])
-            score = self._faded(track)
+            score = track.faded_score(self._tracker.clock_s, self._settings.track_timeout_s)
         return assemble(
             cloud,
             segment,

@@ -7,7 +7,7 @@ from pointtta_ros import InputError
 from pointtta_ros.completion.simulation.scenes import street
 from pointtta_ros.completion.simulation.shapes import procedural_shape
 from pointtta_ros.completion.tracking.fusion import Memory, TrackView
-from pointtta_ros.completion.tracking.tracker import SMALL_COST
+from pointtta_ros.completion.ways import SMALL_COST
 
 
 def by_truth(objects, frame):

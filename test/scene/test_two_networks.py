@@ -11,8 +11,8 @@ from pointtta_ros.completion.model.networks.network import SHIPPED_SMALL_WEIGHTS
 from pointtta_ros.completion.model.object_model import ObjectModel
 from pointtta_ros.completion.model.settings import ModelSettings
 from pointtta_ros.completion.simulation.scenes import street, table_top
-from pointtta_ros.completion.tracking.tracker import SMALL_COST
 from pointtta_ros.completion.training import task
+from pointtta_ros.completion.ways import SMALL_COST
 
 
 @pytest.mark.parametrize(("large_for", "cars", "things"), [("auto", 0, 1), ("all", 1, 1), ("none", 0, 0)])

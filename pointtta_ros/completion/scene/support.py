@@ -84,11 +84,12 @@ def _surface(
         vs[i] = min(max(y * squeeze + f32(_SIDE / 2), f32(0.5)), f32(_SIDE - 0.51))
 
     # The fit is in sways, so that the far ground's freedom cannot drag the near ground along.
-    heights, weights, allowed = _seeds(points, us, vs, rises, slopes, sways, bands)
+    heights, weights, flat_shares, allowed = _seeds(points, us, vs, rises, slopes, sways, bands)
     rough = _smoothed(heights, weights, 3)
     for cell in range(_SIDE * _SIDE):
         weights.flat[cell] *= -BANDS_BENEATH < (heights.flat[cell] - rough.flat[cell]) / allowed[cell] < 0.8
-    grid, evidence = _smoothed(heights, weights, 4), _BLURS[2] @ weights @ _BLURS[2]
+    # On a crowded table hardly a cell is bare, so there a cell counts by how much of it is level.
+    grid, evidence = _smoothed(heights, weights, 4), _BLURS[2] @ (flat_shares * (weights > 0)) @ _BLURS[2]
 
     z_m, seen, dips, dipping = np.empty(count, f32), np.empty(count, f32), np.empty(count), 0
     for i in range(count):
@@ -116,8 +117,8 @@ def _seeds(
     slopes: np.ndarray,
     sways: np.ndarray,
     bands: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each cell's lowest level above the plane, how far that is evidence of the ground, and its tolerance."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each cell's lowest level above the plane, its weight in the fit, its share of the cell, and its tolerance."""
     cells, lowest = np.empty(len(points), np.uint32), np.full(_SIDE * _SIDE + 1, -1, np.int32)
     for i in range(len(points)):
         cell = cells[i] = int(us[i]) * _SIDE + int(vs[i]) if rises[i] > -sways[i] else _SIDE * _SIDE
@@ -147,7 +148,7 @@ def _seeds(
         # The foot of a wall or of a car may be well above the ground.
         weight = (vetoes < _FEWEST_VETOES) * (1.0 if over[cell] == 0 else 0.1 * (level[cell] > over[cell]))
         heights.flat[cell], weights.flat[cell], allowed[cell] = zs[k] / sway, weight, bands[lowest[cell]] / sway
-    return heights, weights, allowed
+    return heights, weights, (level / (level + over + f32(1e-6)))[:-1].reshape(_SIDE, _SIDE), allowed
 
 
 @kernel(fastmath=True, error_model="numpy")

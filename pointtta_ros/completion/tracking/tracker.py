@@ -11,13 +11,14 @@ from pointtta_ros.completion.scene.segments import Segment
 from pointtta_ros.completion.tracking.association import common_motion, common_shift, match
 from pointtta_ros.completion.tracking.fusion import FreeSpace, Presence
 from pointtta_ros.completion.tracking.tracks import SAME_MOMENT_S, Track
+from pointtta_ros.completion.ways import Way
 from pointtta_ros.geometry.transforms import inverse, rigid, transformed, yaw_rotation
 from pointtta_ros.stamps import jumped_back
 
-SMALL_COST = 1 / 32  # of a pass of the small network, where the large one with its adaptation costs 1
 _ASSUMED_STEP_S = 0.1  # between frames whose stamps repeat
 _FASTEST_SENSOR_M_S = 40.0
 _MOST_DOUBTED_FRAMES = 10
+_SMALL_SHARE = 0.5  # of the budget, which small shapes may take from a large one that waits for it
 _CONFIRMING_CREDIT = 1.7  # two sure sightings in a row, or more doubtful ones
 _LONGEST_WAIT_S = 0.5  # between frames; in a slower stream no object waits for the next to be confirmed
 
@@ -88,38 +89,38 @@ class ObjectTracker:
             track.free_space = None if track.missed or depths is None else FreeSpace(depths, track.T_level_track)
         return current
 
-    def coasting(self, seen: list[Track]) -> list[Track]:
+    def coasting(self, seen: list[Track], timeout_s: float, min_score: float) -> list[Track]:
         """The completed tracks that were not found and may well be there still, unless a seen one is in their place."""
         return [
             track
             for track in self.tracks
             if track.presence in (Presence.HIDDEN, Presence.OVERLOOKED) and track.surface is not None
+            if track.faded_score(self.clock_s, timeout_s) >= min_score
             if all(
                 math.dist(track.coasted(self.clock_s)[:3, 3], each.centre) > min(track.size_m, each.size_m) / 2
                 for each in seen
             )
         ]
 
-    def schedule(self, tracks: list[Track], wants_large: list[bool], budget: float) -> tuple[list[Track], list[Track]]:
-        """The tracks for the large network now, and those for the small one.
+    def schedule(self, wanted: dict[Track, Way], budget: float) -> dict[Track, Way]:
+        """The tracks to complete now. Those that the budget does not reach may get the small network instead.
 
-        New objects come first, then those that are near and have changed most. A new object that the budget does not
-        reach gets the small network all the same.
+        New objects come first, and never wait. Then come those that are near and have changed most.
         """
         self._credit = min(self._credit + budget, max(budget, 1.0) if budget else 0.0)
-        stale = [(track.staleness(large), track, large) for track, large in zip(tracks, wants_large, strict=True)]
-        stale.sort(key=lambda row: (row[0] < math.inf, -min(row[0], 1e3) * _prominence(row[1].segment)))
-        chosen: dict[bool, list[Track]] = {True: [], False: []}
-        reached = True
-        for staleness, track, large in stale:
-            if staleness < 1:
-                continue
-            cost = 1.0 if large else SMALL_COST
-            reached &= cost <= self._credit + 1e-9  # or cheap ones would keep the credit from ever building up
-            self._credit -= cost * reached
-            if reached or track.surface is None:
-                chosen[large and reached].append(track)
-        return chosen[True], chosen[False]
+        staleness = {track: track.staleness(way is not Way.SMALL) for track, way in wanted.items()}
+        stale = [track for track in wanted if staleness[track] >= 1]
+        stale.sort(key=lambda each: (each.surface is not None, -min(staleness[each], 1e3) * _prominence(each.segment)))
+        chosen, reached, spare = {}, True, _SMALL_SHARE * budget
+        for track in stale:
+            reached &= wanted[track].cost <= self._credit + 1e-9  # or cheap ones would keep credit from building up
+            if reached:
+                chosen[track], self._credit = wanted[track], self._credit - wanted[track].cost
+            elif track.surface is None:
+                chosen[track] = Way.SMALL
+            elif not track.by_large and track.staleness(False) >= 1 and (spare := spare - Way.SMALL.cost) >= 0:
+                chosen[track], self._credit = Way.SMALL, self._credit - Way.SMALL.cost
+        return chosen
 
     def _associate(
         self, scan: LevelScan, segments: list[Segment], step_s: float, T_world_scan: np.ndarray | None

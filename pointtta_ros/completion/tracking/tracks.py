@@ -133,6 +133,10 @@ class Track:
         """T_level_track, had it kept its velocity since it was seen."""
         return _shifted(self.T_level_track, self.velocity * (now_s - self.seen_s))
 
+    def faded_score(self, now_s: float, timeout_s: float) -> float:
+        """While it is not seen."""
+        return (self.score or 0.0) * (1 - (now_s - self.seen_s) / timeout_s)
+
     def _steady(self) -> None:
         segment = self.segment
         self.box = self.size.steadied(segment, yaw_of(self.T_level_track)) if segment.box_index is None else segment.box

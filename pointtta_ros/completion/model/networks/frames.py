@@ -48,12 +48,11 @@ class Frames(NamedTuple):
     def rows(self, rows: slice) -> "Frames":
         return Frames(*(field[rows] for field in self))
 
-    # Products are written out because a matmul would drop to half precision under autocast.
     def turned_into(self, vectors: Tensor) -> Tensor:
-        return (vectors[:, :, None] * self.axes[:, None]).sum(3)
+        return _product(vectors, self.axes.mT)
 
     def turned_back(self, vectors: Tensor) -> Tensor:
-        return (vectors[:, :, :, None] * self.axes[:, None]).sum(2)
+        return _product(vectors, self.axes)
 
     def into(self, points: Tensor) -> Tensor:
         return self.turned_into(points - self.origin[:, None]) / self.size
@@ -64,6 +63,13 @@ class Frames(NamedTuple):
     def where(self, chosen: Tensor, others: "Frames") -> "Frames":
         pairs = zip(self, others, strict=True)
         return Frames(*(mine.where(chosen.view(-1, *[1] * (mine.ndim - 1)), other) for mine, other in pairs))
+
+
+def _product(vectors: Tensor, matrices: Tensor) -> Tensor:
+    if vectors.is_cuda:  # where a matmul may be in TF32, and a kernel more costs little
+        return (vectors[..., None] * matrices[:, None]).sum(2)
+    with torch.autocast("cpu", enabled=False):
+        return vectors.float() @ matrices
 
 
 def _axes(yaw: Tensor) -> Tensor:
