@@ -9,6 +9,7 @@ from pointtta_ros.cli.parser import Parser
 
 STUDIES = {
     "shapes": ("completion_cases:evaluate", "completion of frozen scans: CD-L1, and the gain of adaptation"),
+    "tables": ("depth_frames:evaluate", "real depth frames with masks and meshes: surfaces and collision shapes"),
     "backbones": ("backbones:evaluate", "the small network beside the large one, on frozen scans"),
     "ablation": ("ablation:evaluate", "trains each part of PointMAC in turn, and scores it on frozen scans"),
     "continual": ("continual_gain:evaluate", "what watching some meshes teaches about others of their family"),

@@ -1,9 +1,10 @@
-"""Scores the scene stage: its ground beside Patchwork++, its `score`, and how long its ids last.
+"""Scores the scene stage: its ground beside Patchwork++, its `score` and covariance, and its tracks.
 
 A folder holds .npz frames with `points` (z up), `boxes` (x y z length width height yaw) and `labelled_fov_deg`.
 """
 
 import argparse
+import csv
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -108,6 +109,43 @@ def scores(folder: Path) -> None:
     calibration("simulated", *np.transpose(outcomes))
 
 
+def covariances(folder: Path) -> None:
+    """How often a labelled centre lies within two standard deviations, along each side of the box."""
+    completer, within = Completer(), []
+    for _, frame in frames(folder):
+        for each in completer.complete_scene(frame["points"]):
+            ious = box_ious(np.tile(each.box, (len(frame["boxes"]), 1)), frame["boxes"])
+            if ious.max(initial=0) > 0.1:
+                R, error = each.T_scan_object[:3, :3], frame["boxes"][ious.argmax(), :3] - each.box[:3]
+                within.append((error @ R) ** 2 < 4 * np.diag(R.T @ each.covariance[:3, :3] @ R))
+    print(f"{len(within)} objects; along, across and up:", np.mean(within, axis=0).round(2))
+
+
+def velocities(bag: Path) -> None:
+    """Against the central differences of the bag's boxes.csv, for labels with 50 points."""
+    with (bag / "boxes.csv").open() as file:
+        labels = list(csv.DictReader(file))
+    places = {(row["track"], int(row["stamp_ns"])): np.array([float(row[axis]) for axis in "xyz"]) for row in labels}
+    settings, errors = CompletionReplaySettings(refresh_objects=1), defaultdict[bool, list](list)
+
+    def note(step: Any) -> None:
+        now_ns = step.arrival.stamp_ns
+        for row in (row for row in labels if int(row["stamp_ns"]) == now_ns and int(row["points_inside"]) >= 50):
+            track = row["track"]
+            near = [at for name, at in places if name == track and abs(at - now_ns) < 1.5e8]
+            first, last = min(near), max(near)
+            found = min(step.frame.objects, key=lambda each: np.linalg.norm(each.box[:3] - places[track, now_ns]))
+            if last > first and np.linalg.norm(found.box[:3] - places[track, now_ns]) < 1.5:
+                true = (places[track, last] - places[track, first]) / (last - first) * 1e9
+                errors[row["class"] in ("Car", "Van")].append(np.linalg.norm(found.velocity_m_s - true))
+
+    with open_source(bag, settings) as source:
+        replay(source, CompletionStream(settings), note)
+    for is_vehicle, each in errors.items():
+        name, share = "vehicles" if is_vehicle else "others", np.mean(np.less(each, 1))
+        print(f"{len(each)} {name}: {share:.0%} within 1 m/s, median {np.median(each):.2f} m/s")
+
+
 def calibration(name: str, score: np.ndarray, right: np.ndarray) -> None:
     bins = np.minimum(score * 5, 4).astype(int)
     for each in np.unique(bins):
@@ -136,7 +174,8 @@ def ids(bag: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=["ground", "scores", "ids"], help="ground needs pypatchworkpp.")
-    parser.add_argument("input", type=Path, help="A folder of frames; for ids, a bag.")
+    studies = {each.__name__: each for each in (ground, scores, covariances, ids, velocities)}
+    parser.add_argument("study", choices=list(studies), help="ground needs pypatchworkpp.")
+    parser.add_argument("input", type=Path, help="A folder of frames; for ids and velocities, a bag.")
     args = parser.parse_args()
-    {"ground": ground, "scores": scores, "ids": ids}[args.study](args.input)
+    studies[args.study](args.input)

@@ -4,6 +4,8 @@
   ros__parameters:
     # Refresh as many objects a frame as this rate allows. 0: the input's rate. (0 to 1000 Hz)
     target_rate_hz: 0.0
+    # Complete a cloud only when the complete service is called, in full, and latch the result.
+    on_demand: false
     # Where the save service writes the continually adapted weights.
     save_path: ""
 
@@ -30,7 +32,7 @@
     detection_tolerance_s: 0.02
     # Publish a TF frame for each object.
     publish_tf: false
-    # Object frames are named this, then _ and the id.
+    # TF frames and collision objects are named this, then _ and the id.
     child_frame: "object"
 
     # The unit of the cloud's coordinates. (m, cm, mm)
@@ -39,6 +41,14 @@
     max_cloud_points: 5000000
     # The cloud's field with a segmenter's labels: a number for each object, or organ_label.
     label_field: ""
+    # One step of a 16-bit depth image. A float one is in cloud_units. (1e-06 to 1 m)
+    depth_step_m: 0.001
+    # Images are rectified. If not, their distortion is allowed for.
+    image_rectified: true
+    # auto: while masks are published, skip clouds that have none. always: skip them in any case. (auto, always, never)
+    use_mask: "auto"
+    # How far the stamps of a cloud and its mask may differ. (0 to 60 s)
+    mask_tolerance_s: 0.015
     # The sensor's TF frame, if clouds come in another one.
     sensor_frame: ""
     # Where the sensor stands in the cloud's frame, if TF does not say. Unset: at the origin. (3 numbers, -1000000000 to
@@ -46,7 +56,7 @@
     # viewpoint: [0.0, 0.0, 0.0]
     # A frame that does not move. auto: odom if TF has it. Empty: work without odometry.
     fixed_frame: "auto"
-    # How long a cloud waits for the TF and detections of its stamp. (0 to 5 s)
+    # How long a cloud waits for the TF, mask and detections of its stamp. (0 to 5 s)
     wait_s: 0.3
 
     # Which objects of a scene get the large network; the rest get the small one. dense: those of 1,024 points, but

@@ -23,8 +23,6 @@
     child_frame: "liver"
     # The frame of all outputs. Empty: the cloud's.
     parent_frame: ""
-    # The overlay's image is rectified. If not, distortion is applied.
-    image_rectified: true
 
     # The unit of the cloud's coordinates. (m, cm, mm)
     cloud_units: "m"
@@ -32,6 +30,14 @@
     max_cloud_points: 5000000
     # The cloud's field with a segmenter's labels: a number for each object, or organ_label.
     label_field: ""
+    # One step of a 16-bit depth image. A float one is in cloud_units. (1e-06 to 1 m)
+    depth_step_m: 0.001
+    # Images are rectified. If not, their distortion is allowed for.
+    image_rectified: true
+    # auto: while masks are published, skip clouds that have none. always: skip them in any case. (auto, always, never)
+    use_mask: "auto"
+    # How far the stamps of a cloud and its mask may differ. (0 to 60 s)
+    mask_tolerance_s: 0.015
     # The sensor's TF frame, if clouds come in another one.
     sensor_frame: ""
     # Where the sensor stands in the cloud's frame, if TF does not say. Unset: at the origin. (3 numbers, -1000000000 to
@@ -39,7 +45,7 @@
     # viewpoint: [0.0, 0.0, 0.0]
     # A frame that does not move. auto: odom if TF has it. Empty: work without odometry.
     fixed_frame: "auto"
-    # How long a cloud waits for the TF and detections of its stamp. (0 to 5 s)
+    # How long a cloud waits for the TF, mask and detections of its stamp. (0 to 5 s)
     wait_s: 0.3
 
     # Units of the mesh; auto tells m from mm by its size. (auto, m, cm, mm)

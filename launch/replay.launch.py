@@ -6,7 +6,16 @@ from pathlib import Path
 from launch.actions import DeclareLaunchArgument, ExecuteProcess, Shutdown, TimerAction
 
 from pointtta_ros.nodes.dds import large_cloud_environment
-from pointtta_ros.nodes.launching import TOPICS, after_line, describe, is_on, job_actions, reliable_player, switch
+from pointtta_ros.nodes.launching import (
+    TOPICS,
+    after_line,
+    describe,
+    input_topics,
+    is_on,
+    job_actions,
+    reliable_player,
+    switch,
+)
 
 
 def replay(arguments):
@@ -16,7 +25,7 @@ def replay(arguments):
     has_organ = arguments["mesh"].lower() not in ("", "true", "false")  # completion has a switch of that name
     job = arguments["job"] or ("registration" if has_organ else "completion")
     node, *others = job_actions(job, arguments)
-    inputs = [posixpath.join("/", arguments["namespace"], arguments[topic]) for topic in TOPICS[job]]
+    inputs = [posixpath.join("/", arguments["namespace"], topic) for topic in input_topics(job, arguments).values()]
     command = ["ros2", "bag", "play", str(bag), "--clock", "--rate", arguments["rate"], "--delay", "1"]
     is_watched = any(isinstance(each, ExecuteProcess) for each in others)
     player = ExecuteProcess(

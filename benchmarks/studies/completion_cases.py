@@ -47,6 +47,7 @@ class CompletionCase:
     box: np.ndarray
     truth: np.ndarray
     T_object_sensor: np.ndarray  # with scale
+    corrupted: bool = False  # with noise, strays, an occluder and an inexact box
 
     def gaps(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From each of `points` to the truth, and back."""
@@ -65,8 +66,13 @@ def read_case_sets(data: Path, every: int) -> dict[str, list[CompletionCase]]:
     for path in paths:
         with reading(path), np.load(path) as file:
             scans, truths = np.split(file["points"], file["start"][1:-1]), file["complete_x1024"] / 1024
-            rows = zip(scans, file["box"], file["shape"], np.linalg.inv(file["T_sensor_object"]), strict=True)
-            sets[path.stem] = [CompletionCase(scan, box, truths[shape], T) for scan, box, shape, T in rows][::every]
+            columns = (
+                scans,
+                file["box"],
+                [truths[each] for each in file["shape"]],
+                np.linalg.inv(file["T_sensor_object"]),
+            )
+            sets[path.stem] = list(map(CompletionCase, *columns, file.get("shifted", [False] * len(scans))))[::every]
     return sets
 
 
@@ -96,13 +102,20 @@ def evaluate(data: Path, options: CompletionCaseSettings) -> list[Table]:
                 scores = gap_scores(astray, missed)
                 row = {"cd_l1": 1e3 * scores["cd_l1"]}
                 row["unadapted_cd_l1"] = case.cd_l1(plain.complete(case.points, box).points)
+                row["corrupted"] = bool(case.corrupted)
                 row["f_score"] = scores["f_score"]
                 row["confidence_rank"] = -spearmanr(done.confidence[done.inferred], astray[done.inferred])[0]
                 rows.append(row)
             label = {"set": name, "box": "given" if boxed else "none"}
             columns = {key: np.array([row[key] for row in rows]) for key in rows[0]}
-            means = {key: values.mean() for key, values in columns.items()}
+            means = {key: values.mean() for key, values in columns.items() if key != "corrupted"}
             summary.append(label | means | compared(columns["cd_l1"], columns["unadapted_cd_l1"]))
             details += [label | {"case": number * options.every} | row for number, row in enumerate(rows)]
     note = f"{NOTE} confidence_rank is Spearman's correlation of low confidence with error, within an object."
-    return [Table("Completion", summary, note), Table("Cases", details, detail=True)]
+    by_scan = []
+    for corrupted in sorted({row["corrupted"] for row in details}):
+        after, before = np.array([(r["cd_l1"], r["unadapted_cd_l1"]) for r in details if r["corrupted"] == corrupted]).T
+        by_scan.append(
+            {"scans": "corrupted" if corrupted else "clean", "unadapted": before.mean()} | compared(after, before)
+        )
+    return [Table("Completion", summary, note), Table("By scan", by_scan), Table("Cases", details, detail=True)]

@@ -47,6 +47,9 @@ class CompletionJob(Job):
                 "box": each.box,
                 "T_scan_object": each.T_scan_object,
                 "score": each.score,
+                "covariance": each.covariance,
+                "velocity_m_s": each.velocity_m_s,
+                "velocity_sigma_m_s": each.velocity_sigma_m_s,
                 "measured_points": len(each.scan_rows),
             }
             for each in frame.objects
@@ -91,9 +94,9 @@ def run(args: argparse.Namespace) -> int:
         check_targets([args.save_weights], [args.input], args.overwrite)
 
     if args.boxes:
-        if settings.object or settings.label_field or settings.detections_topic:
-            raise InputError("--boxes cannot be used with --object, --label-field or --detections-topic")
-        settings = settings.replace(use_detections="always")
+        if settings.object or settings.label_field or settings.mask or settings.detections_topic:
+            raise InputError("--boxes cannot be used with --object, --label-field, --mask or --detections-topic")
+        settings = settings.replace(use_detections="always", use_mask="never")
     boxes = BoxFile(args.boxes, settings.cloud_units) if args.boxes else None
 
     @functools.cache

@@ -19,7 +19,9 @@ log = logging.getLogger(__name__)
 
 
 def add_input_and_output(parser: argparse.ArgumentParser, formats: str) -> None:
-    parser.add_argument("input", type=Path, metavar="INPUT", help="A cloud file, a folder of them, or a bag.")
+    parser.add_argument(
+        "input", type=Path, metavar="INPUT", help="A cloud file or a depth PNG, a folder of them, or a bag."
+    )
     parser.add_argument(
         "-o",
         "--output",
@@ -47,7 +49,11 @@ def run_job(
     advice: list[str] = []  # worth giving only if every frame calls for some
     with open_source(args.input, settings) as source, contextlib.ExitStack() as stack:
         outputs = [stack.enter_context(Output(path, job, source, settings)) for path in args.output]
-        inputs = [*source.files, *(Path(each).expanduser() for each in (*other_inputs, args.config) if each)]
+        inputs = [
+            *source.files,
+            *source.side_files,
+            *(Path(each).expanduser() for each in (*other_inputs, args.config) if each),
+        ]
         check_targets([path for output in outputs for path in output.targets()], inputs, args.overwrite)
         stream = make_stream()
 

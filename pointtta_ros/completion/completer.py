@@ -186,7 +186,8 @@ class Completer:
         trial._reader, trial._tracker = SceneReader(self._networks, tracking=True), ObjectTracker()
         for index, dtype in enumerate((np.float32, np.float64)):
             frame = table.frame(index)
-            trial.track(frame.points.astype(dtype), frame.stamp_s)
+            for each in trial.track(frame.points.astype(dtype), frame.stamp_s):
+                _ = each.collision_shape.faces, each.covariance, each.carried(frame.labels)
         for given in ({}, {"boxes": road.boxes}, {"labels": road.labels + 1}, {"viewpoint": None}):
             trial._reader = SceneReader(self._networks, tracking=True)
             trial.track(road.points, road.stamp_s, refresh=0, **given)
@@ -224,9 +225,18 @@ class Completer:
             self._warned.add(scene.warning)
             log.warning("%s", scene.warning)
         support, up = "ground" if scene.supported else "none", tuple(scene.scan.T_scan_level[:3, 2].tolist())
-        rows, spent = unexplained_rows(cloud, scene, objects), sum(way.cost for way in ways)
+        rows, spent = unexplained_rows(len(cloud), scene, objects), sum(way.cost for way in ways)
         self.summary = SceneSummary(
-            len(objects), len(ways), dict(scene.skipped), support, up, network_s, spent, scene.warning, rows
+            len(objects),
+            len(ways),
+            dict(scene.skipped),
+            support,
+            up,
+            network_s,
+            spent,
+            scene.warning,
+            rows,
+            scene.tables,
         )
 
     def _result(
@@ -238,7 +248,17 @@ class Completer:
             CATEGORIES[segment.categories.argmax()],
         )
         return assemble(
-            cloud, segment, surface, T_scan_level, np.eye(4), count, mesh, segment.score, id=id, category=category
+            cloud,
+            segment,
+            surface,
+            surface.box,
+            T_scan_level,
+            np.eye(4),
+            count,
+            mesh,
+            segment.score,
+            id=id,
+            category=category,
         )
 
     def _tracked_result(self, cloud: np.ndarray, T_scan_level: np.ndarray, track: Track, count: int) -> CompletedObject:
@@ -247,10 +267,12 @@ class Completer:
         if track.missed:
             segment = replace(segment, points=segment.points[:0], rows=segment.rows[:0], all_rows=segment.all_rows[:0])
             score = track.faded_score(self._tracker.clock_s, self._settings.track_timeout_s)
+        velocity_m_s, velocity_sigma_m_s = self._tracker.velocity_of(track)
         return assemble(
             cloud,
             segment,
             surface,
+            track.headed_box(),
             T_scan_level,
             track.coasted(self._tracker.clock_s) @ track.T_track_shape,
             count,
@@ -260,6 +282,8 @@ class Completer:
             category=track.category,
             refreshed=track.frames_carried == 0 and not track.missed,
             views=track.views_used,
+            velocity_m_s=velocity_m_s,
+            velocity_sigma_m_s=velocity_sigma_m_s,
         )
 
 

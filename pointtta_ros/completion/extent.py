@@ -20,6 +20,8 @@ _STRAY_PROBES = 4
 
 def with_adapted_extents(model: ObjectModel, scans: list[ObjectScan], depths: np.ndarray | None) -> list[Shape]:
     """`depths` is the scan's depth map; without one there is no evidence, and nothing grows."""
+    if not scans:
+        return []
     if depths is None:
         return model.complete(scans, 0)
     grown = [replace(scan, box=scan.box * np.array([1, 1, 1, GROWTH, GROWTH, GROWTH, 1])) for scan in scans]

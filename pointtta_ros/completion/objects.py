@@ -6,6 +6,7 @@ import numpy as np
 
 INPUT_POINTS = 2048
 OUTPUT_POINTS = 16384
+HALF_CONFIDENCE_ERROR = 0.02  # of the object's size
 
 
 @dataclass(frozen=True)

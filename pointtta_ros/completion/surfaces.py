@@ -21,7 +21,7 @@ _FLUNG_SHARE = 0.05  # of the diagonal: an inferred point farther outside the bo
 _POINT_SPACING_RAD = 0.003  # as seen from the sensor
 _FEWEST_POINTS = 512
 _WHOLE_PER_SEEN = 3  # one view shows about a third of an object's surface
-_MEASURED_SHARE = 4  # at most one point in so many of a result is a measured one
+_MEASURED_SHARE = 4  # one point in so many of a result is a measured one, unless the shape leaves more room
 
 
 @dataclass(eq=False)
@@ -70,6 +70,7 @@ def assemble(
     cloud: np.ndarray,
     segment: Segment,
     surface: Surface,
+    box: np.ndarray,
     T_scan_level: np.ndarray,
     T_level_shape: np.ndarray,
     count: int,
@@ -79,11 +80,11 @@ def assemble(
 ) -> CompletedObject:
     """Up to `count` points in the scan's frame: measured ones just as they are in `cloud`, then inferred ones.
 
-    With no `score` from the judge, it is the mean confidence of the inferred points.
+    `box` is in the shape's frame. With no `score` from the judge, it is the mean confidence of the inferred points.
     """
     shape, T_shape_level, T_scan_shape = surface.shape, inverse(T_level_shape), T_scan_level @ T_level_shape
     measured, eye = (
-        moved(T_shape_level, segment.points[: count // _MEASURED_SHARE]),
+        moved(T_shape_level, segment.points[: max(count // _MEASURED_SHARE, count - len(shape.points))]),
         transformed(T_shape_level, segment.eye),
     )
     outline = surface.outline[: _OUTLINE_POINTS // 2]
@@ -99,7 +100,7 @@ def assemble(
     move_into(normals[:seen], T_scan_shape, borrowed.take(kept, axis=0), 0.0)
     move_into(normals[seen:], T_scan_shape, shape.normals, 0.0)
     mesh = ObjectMesh(transformed(T_scan_shape, surface.mesh.vertices), surface.mesh.faces) if with_mesh else None
-    box, T_scan_box = _placed(surface.box, T_scan_shape)
+    box, T_scan_box = _placed(box, T_scan_shape)
     return CompletedObject(
         points,
         normals,
@@ -108,6 +109,8 @@ def assemble(
         box,
         T_scan_box,
         segment.all_rows,
+        cloud.take(segment.all_rows, axis=0),
+        segment.rows[kept],
         box_index=segment.box_index,
         mesh=mesh,
         label=segment.label,

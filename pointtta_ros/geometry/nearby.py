@@ -8,6 +8,7 @@ from pointtta_ros.kernels import kernel
 
 MAX_POINTS = 2048
 ROW_MASK = np.int32(MAX_POINTS - 1)
+_BLOCK = 64
 
 
 @kernel()
@@ -53,3 +54,22 @@ def move_into(result: np.ndarray, T_target_source: np.ndarray, rows: np.ndarray,
 @kernel()
 def moved(T_target_source: np.ndarray, points: np.ndarray) -> np.ndarray:
     return move_into(np.empty((len(points), 3), np.float32), T_target_source, points, 1.0)
+
+
+@kernel(fastmath=True)
+def far_from(queries: np.ndarray, points: np.ndarray, reach_m: float) -> np.ndarray:
+    """Which queries have no point within reach. It suits queries that come in the order of a scan."""
+    far, last = np.ones(len(queries), np.bool_), 0
+    xs, ys, zs, limit = points[:, 0].copy(), points[:, 1].copy(), points[:, 2].copy(), np.float32(reach_m**2)
+    blocks = -(-len(points) // _BLOCK)
+    for q in range(len(queries)):
+        x, y, z = queries[q, 0], queries[q, 1], queries[q, 2]
+        for step in range(blocks):  # from the block that served the query before
+            block, near = (last + step) % blocks, 0
+            a, b, c = xs[block * _BLOCK :], ys[block * _BLOCK :], zs[block * _BLOCK :]
+            for i in range(min(_BLOCK, len(a))):
+                near += (a[i] - x) ** 2 + (b[i] - y) ** 2 + (c[i] - z) ** 2 < limit
+            if near:
+                far[q], last = False, block
+                break
+    return far

@@ -21,6 +21,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from pointtta_ros.errors import InputError
+from pointtta_ros.io import livox
 from pointtta_ros.io.files import cause, suffix_of
 from pointtta_ros.io.messages import typestore
 
@@ -102,11 +103,10 @@ class Bag(contextlib.AbstractContextManager):
         matches = [name for name in choices if not wanted or name.strip("/") == wanted.strip("/")]
         if len(matches) == 1:
             return matches[0]
-        kinds = " or ".join(msgtype.rpartition("/")[2] for msgtype in msgtypes)
+        kinds = " or ".join(dict.fromkeys(msgtype.rpartition("/")[2] for msgtype in msgtypes))
         if not choices:
             others = ", ".join(f"{name} ({topic.msgtype})" for name, topic in sorted(self.topics.items())[:30])
-            livox = "; record Livox with xfer_format 0" * ("CustomMsg" in others)
-            raise InputError(f"{self.path} has no {kinds} messages; its topics are: {others or 'none'}{livox}")
+            raise InputError(f"{self.path} has no {kinds} messages; its topics are: {others or 'none'}")
         if wanted:
             choices = difflib.get_close_matches(wanted, choices, len(choices), 0)
         listed = ", ".join(f"{name} ({self.topics[name].count} messages)" for name in choices)
@@ -141,10 +141,10 @@ def _typestore(msgtype: str, definition: str) -> Any:
     """One store a type, so that a definition that cannot be parsed spoils only its own topic."""
     from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-    if not definition:
+    if not definition and msgtype not in livox.LIVOX_CLOUDS:
         return typestore()
-    store = get_typestore(Stores.EMPTY)
-    store.register(get_types_from_msg(definition, msgtype))
+    store = get_typestore(Stores.EMPTY if definition else Stores.ROS2_HUMBLE)
+    store.register(get_types_from_msg(definition or livox.definition(msgtype), msgtype))
     return store
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from pointtta_ros.errors import InputError
+from pointtta_ros.io.colours import CHANNEL_NAMES
 from pointtta_ros.io.files import check_limit, head_of
 from pointtta_ros.io.ply import read_ply
 from pointtta_ros.io.text import UnknownColumns, read_table
@@ -91,7 +92,8 @@ def las(path: Path, request: Request) -> Columns:
         check_limit(count := reader.header.point_count, "points")
         metres_per_unit, data = _las_units(reader.header), reader.read()
     _check_count(len(data.points), count)
-    names = [name for name in data.point_format.dimension_names if name not in ("X", "Y", "Z") and request.wants(name)]
+    names = [name for name in data.point_format.dimension_names if name not in ("X", "Y", "Z")]
+    names = [name for name in names if request.wants(name) or name in CHANNEL_NAMES]
     kept = ~np.array(data.withheld, bool)  # the format's mark for a deleted point
     by_name = {name.lower(): np.array(data[name])[kept] for name in (*XYZ, *names)}
     return Columns({name: values for name, values in by_name.items() if values.ndim == 1}, metres_per_unit)

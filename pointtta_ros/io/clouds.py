@@ -11,6 +11,7 @@ import numpy as np
 from pointtta_ros.errors import InputError
 from pointtta_ros.io import cloud_formats
 from pointtta_ros.io.cloud_formats import PLY_NAMES, XYZ, Request
+from pointtta_ros.io.colours import RGB, channels, colour_field
 from pointtta_ros.io.files import checked_suffix, reading, replacing
 from pointtta_ros.io.ply import ply_bytes
 from pointtta_ros.io.text import UnknownColumns
@@ -39,11 +40,15 @@ class CloudFile:
 
 
 def read_cloud(
-    path: str | os.PathLike, units: str = "m", fields: Collection[str] | None = None, columns: Sequence[str] = ()
+    path: str | os.PathLike,
+    units: str = "m",
+    fields: Collection[str] | None = None,
+    columns: Sequence[str] = (),
+    colour: bool = False,
 ) -> CloudFile:
     """The valid points in metres, without NaN, inf and (0, 0, 0), and the named fields (None: all).
 
-    `columns` names those of a table, an array or a `.bin`.
+    `columns` names those of a table, an array or a `.bin`. With `colour`, the field `rgb` has packed colours.
     """
     names = " ".join(columns).lower().replace(",", " ").split()
     scale, request = metres_per(units), Request(units.lower(), fields, names)
@@ -59,6 +64,7 @@ def read_cloud(
             raise InputError(f"it has no field {missing[0]!r}, only {', '.join(by_name)}")
         points = np.column_stack([by_name.pop(name) for name in XYZ])
         kept = by_name if fields is None else {name: read.by_name[name.lower()] for name in fields}
+        kept = kept | (colour_field(by_name) if colour else {})
         valid = np.isfinite(points).all(axis=1) & points.any(axis=1)
         if not valid.any():
             raise InputError(f"none of its {len(valid):,} points is valid: finite, and not (0, 0, 0)")
@@ -81,6 +87,8 @@ def write_cloud(
     near_origin = np.abs(points).max(initial=0) < FLOAT32_REACH_M
     with replacing(target) as partial:
         suffix = checked_suffix(target, WRITABLE_CLOUD_SUFFIXES)
+        if suffix != ".pcd" and RGB in columns and columns[RGB].dtype == np.float32:  # packing is PCL's habit alone
+            columns |= channels(columns.pop(RGB))
         if suffix == ".npy":
             np.save(content, points)
         elif suffix == ".bin":

@@ -71,6 +71,15 @@ def pose(T: np.ndarray) -> dict[str, Any]:
     return {"position": xyz(T[:3, 3]), "orientation": orientation}
 
 
+def pose_with_covariance(
+    T_parent_cloud: np.ndarray, T_cloud_thing: np.ndarray, covariance: np.ndarray
+) -> dict[str, Any]:
+    """`covariance` is along the cloud's axes."""
+    turn = np.zeros((6, 6))
+    turn[:3, :3] = turn[3:, 3:] = T_parent_cloud[:3, :3]
+    return {"pose": pose(T_parent_cloud @ T_cloud_thing), "covariance": (turn @ covariance @ turn.T).ravel()}
+
+
 def tf_message(parent: str, time_ns: int, T_parent_children: dict[str, np.ndarray]) -> Outgoing:
     transforms = [
         {

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pointtta_ros.errors import InputError
+from pointtta_ros.io.colours import CHANNEL_NAMES, PACKED_NAMES, colour_field
 from pointtta_ros.io.messages import Outgoing, frame_id, stamp_ns
 
 POINT_CLOUD = "sensor_msgs/msg/PointCloud2"
@@ -33,13 +34,9 @@ class Cloud:
         return self.stamp_ns / 1e9
 
 
-def decode(message: Any, fields: Iterable[str] = (), max_points: int = MAX_POINTS) -> Cloud:
-    """The valid points and the named fields. NaN, infinite and (0, 0, 0) points go, whatever `is_dense` says."""
-    count = message.width * message.height
-    if count == 0:
-        raise InputError("the cloud is empty")
-    if count > max_points:
-        raise InputError(f"the cloud has {count:,} points, over the limit of {max_points:,}; crop or thin it")
+def decode(message: Any, fields: Iterable[str] = (), max_points: int = MAX_POINTS, colour: bool = False) -> Cloud:
+    """The valid points, the named fields, and with `colour` the field `rgb` if it has one."""
+    count = checked_count(message.width * message.height, max_points)
     axes = [_column(message, name) for name in "xyz"]
     if any(axis.dtype.kind != "f" for axis in axes):
         raise InputError("x, y and z must be float32 or float64")
@@ -47,20 +44,35 @@ def decode(message: Any, fields: Iterable[str] = (), max_points: int = MAX_POINT
     with np.errstate(invalid="ignore"):  # signalling NaNs
         for column, axis in zip(points.T, axes, strict=True):
             column.reshape(axis.shape)[:] = axis
+
+    def read(names: Iterable[str]) -> dict[str, np.ndarray]:
+        columns = {name: _column(message, name) for name in names}
+        return {name: each.astype(each.dtype.newbyteorder("=")).reshape(count) for name, each in columns.items()}
+
+    coloured = {each.name.lower() for each in message.fields if colour} & {*PACKED_NAMES, *CHANNEL_NAMES}
+    return valid_cloud(message.header, points, colour_field(read(coloured)) | read(fields))
+
+
+def checked_count(count: int, max_points: int) -> int:
+    if count == 0:
+        raise InputError("the cloud is empty")
+    if count > max_points:
+        raise InputError(f"the cloud has {count:,} points, over the limit of {max_points:,}; crop or thin it")
+    return count
+
+
+def valid_cloud(head: Any, points: np.ndarray, fields: dict[str, np.ndarray]) -> Cloud:
+    """NaN, infinite and (0, 0, 0) points go, whatever `is_dense` says."""
+    with np.errstate(invalid="ignore"):
         finite = np.isfinite(points)
-        valid = np.ones(count, bool) if finite.all() else finite[:, 0] & finite[:, 1] & finite[:, 2]
+        valid = np.ones(len(points), bool) if finite.all() else finite[:, 0] & finite[:, 1] & finite[:, 2]
         (level,) = (points[:, 2] == 0).nonzero()
         valid[level] &= (points[level, 0] != 0) | (points[level, 1] != 0)
     if not valid.any():
-        raise InputError(f"all {count:,} points of the cloud are NaN, infinite or zero")
-    kept = slice(None) if valid.all() else valid
-    extra = {name: _column(message, name).reshape(count)[kept] for name in fields}
-    return Cloud(
-        points if valid.all() else points.compress(valid, axis=0),
-        frame_id(message.header),
-        stamp_ns(message.header),
-        {name: values.astype(values.dtype.newbyteorder("=")) for name, values in extra.items()},
-    )
+        raise InputError(f"all {len(points):,} points of the cloud are NaN, infinite or zero")
+    if not valid.all():
+        points, fields = points.compress(valid, axis=0), {name: values[valid] for name, values in fields.items()}
+    return Cloud(points, frame_id(head), stamp_ns(head), fields)
 
 
 def _column(message: Any, name: str) -> np.ndarray:

@@ -11,6 +11,12 @@ from pointtta_ros.nodes.conversion import message_class
 STATIC_TF_QOS = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
+def output_qos(depth: int, latched: bool) -> QoSProfile:
+    return QoSProfile(
+        depth=depth, durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE
+    )
+
+
 class Input:
     """Reliable while every publisher is: large best-effort clouds get lost, and a reliable reader hears no other."""
 
@@ -18,11 +24,13 @@ class Input:
         self._node, self._relative_topic, self._callback, self._depth = node, topic, callback, depth
         self.topic, self.msgtype = node.resolve_topic_name(topic), msgtype
         self._subscription: Any = None
+        self.is_advertised = False
         self._policies: tuple[ReliabilityPolicy, DurabilityPolicy] | None = None
 
     def match(self, reliability: str) -> None:
         """Subscribes, or does so anew if the publishers or the setting now call for other policies."""
         offers = [each.qos_profile for each in self._publishers() if each.topic_type == self.msgtype]
+        self.is_advertised = bool(offers)
         if self._policies and not offers and reliability == "auto":
             return
         reliable = reliability == "reliable" or (
@@ -45,6 +53,10 @@ class Input:
     @property
     def is_latched(self) -> bool:
         return DurabilityPolicy.TRANSIENT_LOCAL is (self._policies or (None, None))[1]
+
+    @property
+    def is_remapped(self) -> bool:
+        return self.topic != self._node.resolve_topic_name(self._relative_topic, only_expand=True)
 
     def close(self) -> None:
         if self._subscription is not None:

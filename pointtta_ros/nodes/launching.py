@@ -1,6 +1,7 @@
 """What the launch files share. It needs neither torch nor the venv, since `ros2 launch` runs in ROS's own Python."""
 
 import atexit
+import posixpath
 import shutil
 import sys
 import tempfile
@@ -22,7 +23,8 @@ from pointtta_ros.errors import InputError, did_you_mean
 from pointtta_ros.streams.settings import CompletionNodeSettings, RegistrationNodeSettings
 
 PACKAGE = "pointtta_ros"
-TOPICS = {"completion": ("points", "detections"), "registration": ("points", "initial_pose", "image", "camera_info")}
+_INPUTS = ("points", "depth", "camera_info", "mask", "image", "image_info")
+TOPICS = {"completion": (*_INPUTS, "detections"), "registration": (*_INPUTS, "initial_pose")}
 SETTINGS = {"completion": CompletionNodeSettings.specs(), "registration": RegistrationNodeSettings.specs()}
 EMPTY = ('""', "''")  # ros2 launch takes no empty value
 
@@ -63,6 +65,14 @@ def is_on(arguments: Mapping[str, str], name: str) -> bool:
     return arguments[name].lower() == "true"
 
 
+def input_topics(job: str, arguments: Mapping[str, str]) -> dict[str, str]:
+    """As with image_transport, a depth topic's calibration is beside it, unless it is named."""
+    topics = {name: arguments[name] for name in TOPICS[job]}
+    if topics["camera_info"] == "camera_info":
+        topics["camera_info"] = posixpath.join(posixpath.dirname(topics["depth"]), "camera_info")
+    return topics
+
+
 def job_actions(job: str, arguments: Mapping[str, str]) -> list[Action]:
     """The job's node, then RViz if it is asked for. The launch ends when the node does."""
     params_file = Path(arguments["params_file"] or _config(f"{job}.yaml")).expanduser()
@@ -71,7 +81,7 @@ def job_actions(job: str, arguments: Mapping[str, str]) -> list[Action]:
     overrides: dict[str, Any] = {"use_sim_time": True} if is_on(arguments, "use_sim_time") else {}
     shared = {
         "namespace": arguments["namespace"] or None,
-        "remappings": [(topic, arguments[topic]) for topic in TOPICS[job] if arguments[topic] != topic],
+        "remappings": [(name, topic) for name, topic in input_topics(job, arguments).items() if topic != name],
     }
     viewers = [_rviz(job, arguments["rviz_frame"], dict(overrides), shared)] if is_on(arguments, "rviz") else []
     for name in filter(arguments.get, {name for specs in SETTINGS.values() for name in specs}):

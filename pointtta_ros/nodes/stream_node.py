@@ -28,6 +28,7 @@ from pointtta_ros.settings import NodeSettings
 
 SUCCESS, FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FAILURE
 WATCH_PERIOD_S = 0.1
+CLOUD_TOPICS = {"points": "sensor_msgs/msg/PointCloud2", "depth": "sensor_msgs/msg/Image"}
 NO_CLOCK = "use_sim_time is on but /clock is silent; use `ros2 bag play --clock`"
 
 
@@ -44,7 +45,8 @@ class StreamNode(LifecycleNode):
         self.worker = self._threads.enter_context(contextlib.closing(Worker()))
         self._loop: FrameLoop | None = None
         self._last_arrival_s = time.monotonic()
-        self._inputs: list[Input] = []
+        self._clouds: list[Input] = []
+        self._side_inputs: dict[str, Input] = {}
         self._tf_subscriptions: list[Any] = []
         self.add_on_set_parameters_callback(self._on_parameters)
         self.add_trigger("~/reset", self._reset)
@@ -59,13 +61,25 @@ class StreamNode(LifecycleNode):
         """A new stream."""
         raise NotImplementedError
 
-    def budget(self) -> float | None:
-        """Of the next frame."""
+    def begin(self) -> float | None:
         return None
+
+    def publish_more(self, frame: Any) -> None:
+        pass
+
+    def end(self, status: Status) -> None:
+        pass
+
+    @property
+    def is_on_demand(self) -> bool:
+        return False
+
+    def wants_cloud(self) -> bool:
+        return True
 
     @property
     def input_is_latched(self) -> bool:
-        return any(points.is_latched for points in self._inputs[-1:])
+        return any(each.is_latched for each in self._clouds)
 
     def describe(self, frame: Any, took_s: float) -> Status:
         raise NotImplementedError
@@ -94,7 +108,7 @@ class StreamNode(LifecycleNode):
                 self.get_logger().error(traceback.format_exc())
             self.health.set(Status(ERROR, "cannot start", explain(error)))
             return FAILURE
-        self._loop = FrameLoop(self, self.health, stream, self.budget, self.describe)
+        self._loop = FrameLoop(self, self.health, stream, self, self.is_on_demand)
         on_tf = self._loop.synchroniser.on_tf
         self._tf_subscriptions = [
             self.create_subscription(TFMessage, "/tf", lambda each: on_tf(each), 100),
@@ -106,10 +120,11 @@ class StreamNode(LifecycleNode):
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
         assert self._loop
         synchroniser = self._loop.synchroniser
-        self._inputs = [
-            Input(self, name, side.msgtype, functools.partial(synchroniser.on_message, name), depth=5)
+        self._side_inputs = {
+            name: Input(self, name, side.msgtype, functools.partial(synchroniser.on_message, name), depth=5)
             for name, side in synchroniser.side_inputs.items()
-        ] + [Input(self, "points", "sensor_msgs/msg/PointCloud2", self._on_cloud)]
+        }
+        self._clouds = [Input(self, name, msgtype, self._on_cloud) for name, msgtype in CLOUD_TOPICS.items()]
         self._last_arrival_s = time.monotonic()
         self.health.set(Status(OK, "ready"))
         self._watch()
@@ -117,8 +132,9 @@ class StreamNode(LifecycleNode):
         return SUCCESS
 
     def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        while self._inputs:
-            self._inputs.pop().close()
+        for each in (*self._clouds, *self._side_inputs.values()):
+            each.close()
+        self._clouds, self._side_inputs = [], {}
         if self._loop:
             self._loop.synchroniser.clear()
             self.worker.call(lambda: None)  # the frame in hand
@@ -161,8 +177,9 @@ class StreamNode(LifecycleNode):
         assert self._loop
         self._last_arrival_s = time.monotonic()
         self.health.received.tick()
-        self._loop.synchroniser.on_cloud(message)
-        self.worker.wake(lambda: self._loop is not None and self._loop.step())
+        if self.wants_cloud():
+            self._loop.synchroniser.on_cloud(message)
+            self.worker.wake(lambda: self._loop is not None and self._loop.step())
 
     def _reset(self, stream: Any) -> str:
         stream.reset()
@@ -180,16 +197,20 @@ class StreamNode(LifecycleNode):
         return SetParametersResult(successful=True)
 
     def _watch(self) -> None:
-        if not self._inputs:
+        if not (self._clouds and self._loop):
             return
-        *side_inputs, points = self._inputs
-        for each in side_inputs:
+        for each in self._side_inputs.values():
             each.match("auto")
-        points.match(self.settings.reliability)
+        for each in self._clouds:
+            each.match(self.settings.reliability)
+        self._loop.synchroniser.advertised = frozenset(
+            name for name, each in self._side_inputs.items() if each.is_advertised
+        )
         no_clock = self.get_parameter("use_sim_time").value and self.get_clock().now().nanoseconds == 0
         self.health.note = NO_CLOCK if no_clock else ""
         if time.monotonic() - self._last_arrival_s > self.settings.stale_after_s:
-            self.health.set(Status(STALE, "no input", points.why_silent()))
+            likeliest = max(self._clouds, key=lambda each: (each.is_advertised, each.is_remapped))
+            self.health.set(Status(STALE, "no input", likeliest.why_silent()))
 
     def _refuse_invalid_transitions(self) -> None:
         """rclpy raises out of `spin` when asked for a transition that the present state does not have."""

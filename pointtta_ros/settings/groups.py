@@ -41,4 +41,7 @@ class CompletingNodeSettings(NodeSettings):
         high=1000,
         live=True,
     )
+    on_demand: bool = setting(
+        False, "Complete a cloud only when the complete service is called, in full, and latch the result."
+    )
     save_path: str = setting("", "Where the save service writes the continually adapted weights.", live=True)

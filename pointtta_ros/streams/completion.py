@@ -13,6 +13,7 @@ from pointtta_ros.completion.settings import CompletionSettings
 from pointtta_ros.errors import InputError
 from pointtta_ros.io.messages import frame_id, matrix
 from pointtta_ros.streams.completion_frame import OUTPUTS, CompletionFrame
+from pointtta_ros.streams.images import MASK, image_inputs, labels_of, warm_up_images
 from pointtta_ros.streams.inputs import Inputs, Match, SideInput
 from pointtta_ros.streams.lookups import Lookups
 from pointtta_ros.streams.settings import CompletionStreamSettings
@@ -28,7 +29,7 @@ class _Context(NamedTuple):
 
 
 class CompletionStream(Stream[CompletionStreamSettings, CompletionFrame]):
-    outputs = OUTPUTS
+    outputs, keeps_colour = OUTPUTS, True
 
     def __init__(self, settings: CompletionStreamSettings) -> None:
         super().__init__(settings)
@@ -37,7 +38,8 @@ class CompletionStream(Stream[CompletionStreamSettings, CompletionFrame]):
 
     @property
     def side_inputs(self) -> dict[str, SideInput]:
-        return {"detections": SideInput(OUTPUTS["objects"], Match.STAMP, self.settings.detection_tolerance_s, kept=64)}
+        detections = SideInput(OUTPUTS["objects"], Match.STAMP, self.settings.detection_tolerance_s, kept=64)
+        return {"detections": detections, **image_inputs(self.settings)}
 
     def configure(self, settings: CompletionStreamSettings) -> None:
         self.completer.configure(CompletionSettings(**settings.as_dict(CompletionSettings)))
@@ -45,6 +47,7 @@ class CompletionStream(Stream[CompletionStreamSettings, CompletionFrame]):
 
     def warm_up(self) -> None:
         self.completer.warm_up()
+        warm_up_images()
 
     def reset(self) -> None:
         self.completer.reset()
@@ -55,7 +58,8 @@ class CompletionStream(Stream[CompletionStreamSettings, CompletionFrame]):
     def _process(self, inputs: Inputs, lookups: Lookups, time_s: float, budget: float | None) -> CompletionFrame:
         cloud, settings, context = inputs.cloud, self.settings, self._context(inputs, lookups)
         given = [] if context.detections is None else context.detections.detections
-        if settings.object:
+        labels = labels_of(cloud, settings)
+        if settings.object and labels is None:
             objects = [self.completer.complete(cloud.points, viewpoint=context.viewpoint, up=self._up(context))]
             summary = SceneSummary(1, 1)
         else:
@@ -64,7 +68,7 @@ class CompletionStream(Stream[CompletionStreamSettings, CompletionFrame]):
                 time_s,
                 context.T_world_cloud,
                 None if context.detections is None else _box_rows(context),
-                labels=self._labels(cloud),
+                labels=labels,
                 viewpoint=context.viewpoint,
                 up=self._up(context),
                 T_base_sensor=context.T_base_cloud,
@@ -77,7 +81,10 @@ class CompletionStream(Stream[CompletionStreamSettings, CompletionFrame]):
             [_with_class(each, given) for each in objects],
             given,
             summary,
-            labelled=bool(settings.label_field),
+            labelled=labels is not None,
+            world=lookups.parent(settings.fixed_frame, "odom"),
+            base=lookups.parent(settings.base_frame, "base_link"),
+            prefix=settings.child_frame,
             cloud=cloud,
             viewpoint=context.viewpoint,
             T_world_cloud=context.T_world_cloud,
@@ -96,7 +103,11 @@ class CompletionStream(Stream[CompletionStreamSettings, CompletionFrame]):
 
     def _detections(self, inputs: Inputs, lookups: Lookups) -> Any:
         mode = self.settings.use_detections
-        if mode == "never" or self.settings.label_field:
+        if (
+            mode == "never"
+            or self.settings.label_field
+            or (MASK in inputs.messages and self.settings.use_mask != "never")
+        ):
             return None
         if "detections" not in inputs.messages and (mode == "always" or "detections" in inputs.overdue):
             missing = f"no detections are stamped {inputs.cloud.stamp_s:.3f} s; see wait_s and detection_tolerance_s"

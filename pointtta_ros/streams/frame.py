@@ -17,6 +17,7 @@ class Frame(ABC):
     T_world_cloud: np.ndarray | None = None
     child_frame: str = ""  # of its TF; empty if it has none to send
     warnings: Mapping[str, str] = field(default_factory=dict)  # by kind
+    lasting: bool = False  # no other frame is about to follow
 
     @property
     def reason(self) -> str:

@@ -32,8 +32,10 @@ class Inputs:
     tf: TfTree = field(default_factory=TfTree)
     messages: Mapping[str, Any] = field(default_factory=dict)  # by side input, where one matches
     overdue: Collection[str] = ()  # side inputs that are being published, but have nothing for this stamp
+    advertised: Collection[str] = ()  # those that have a publisher
     time_jumped: bool = False  # since the cloud before
     frame_id_before: str | None = None  # of that cloud, if it was another
+    warnings: Mapping[str, str] = field(default_factory=dict)  # by kind
 
 
 class Subscriber(Protocol):

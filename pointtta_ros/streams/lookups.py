@@ -1,5 +1,7 @@
 """Where one cloud is: its odometry, the robot's base and the sensor, from TF and the settings."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pointtta_ros.io.tf_tree import MissingTransform
@@ -10,12 +12,18 @@ WORLD_FRAMES = ("odom", "map", "world", "earth")
 GIVE_UP_S = 1.0  # TF this far from a cloud's stamp is not late: it has stopped, or runs on another clock
 
 
+class Parent(NamedTuple):
+    name: str
+    T_parent_cloud: np.ndarray
+
+
 class Lookups:
     """A transform that is needed and missing is an InputError. If `patient`, so is one that may yet arrive."""
 
     def __init__(self, inputs: Inputs, settings: StreamSettings, patient: bool = False) -> None:
         self._cloud, self._tf, self._settings, self.patient = inputs.cloud, inputs.tf, settings, patient
         self.warnings: dict[str, str] = {}
+        self._names: dict[str, str] = {}  # of the frames that `auto` stood for
 
     def T_cloud(self, frame: str) -> np.ndarray:
         """`T_cloud_frame`. An empty name is the cloud's own."""
@@ -27,6 +35,7 @@ class Lookups:
         if name != "auto":
             return self._tf.lookup(name, own, time_ns) if name else None
         frames = self._tf.nearest_named(usual, own)
+        self._names[usual] = "".join(frames[:1])
         if len(frames) > 1:
             self.warnings[usual] = f"{' and '.join(frames)} are as near to {own!r} in TF; going on without them"
         try:
@@ -36,6 +45,15 @@ class Lookups:
                 raise
             self.warnings[usual] = f"{error}; going on without it"
             return None
+
+    def parent(self, name: str, usual: str) -> Parent:
+        """The same frame for outputs, or without it the cloud's own."""
+        T = self.named(name, usual)
+        return (
+            Parent(self._cloud.frame_id, np.eye(4))
+            if T is None
+            else Parent(self._names[usual] if name == "auto" else name, T)
+        )
 
     def world(self) -> np.ndarray | None:
         """Odometry that nobody asked for is worth a wait, but not a frame: the trackers also work without."""

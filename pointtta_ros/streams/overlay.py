@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from pointtta_ros.errors import InputError
+from pointtta_ros.io.images import colours, image_fields
 from pointtta_ros.io.messages import frame_id, header, stamp_ns
 from pointtta_ros.streams.camera import Camera
 
 OUTLINE_RGB, REFUSED_RGB = (0, 255, 160), (200, 0, 0)
-_RAW_MODES = {"rgb8": "RGB", "bgr8": "BGR", "rgba8": "RGBX", "bgra8": "BGRX", "mono8": "L"}
 
 
 class Outline(NamedTuple):
@@ -30,19 +29,11 @@ class Overlay:
     camera: Camera
 
     def __post_init__(self) -> None:
-        image = self.image
-        if image.encoding not in _RAW_MODES:
-            raise InputError(f"the image's encoding is {image.encoding!r}, not one of {', '.join(_RAW_MODES)}")
-        row_bytes = image.width * len(_RAW_MODES[image.encoding])
-        step = image.step or row_bytes
-        if not (0 < row_bytes <= step and 0 < step * image.height <= len(image.data)):
-            raise InputError("the image is empty or truncated")
+        colours(self.image)  # an error now is a warning, and while publishing would be a failed frame
 
     def drawn(self, outlines: list[Outline], banner: str) -> dict[str, Any]:
         """The fields of an rgb8 Image."""
-        image, raw_mode = self.image, _RAW_MODES[self.image.encoding]
-        size, mode = (image.width, image.height), "L" if raw_mode == "L" else "RGB"
-        picture = Image.frombytes(mode, size, image.data.tobytes(), "raw", raw_mode, image.step).convert("RGB")
+        image, picture = self.image, Image.fromarray(np.ascontiguousarray(colours(self.image)))
         draw, stroke = ImageDraw.Draw(picture), max(1, image.height // 300)
         font = ImageFont.load_default(max(10, image.height // 36))
         for each in outlines:
@@ -57,9 +48,7 @@ class Overlay:
         if banner:
             draw.rectangle([0, 0, image.width, image.height // 18], REFUSED_RGB)
             draw.text((4 * stroke, 2 * stroke), banner, "white", font)
-        layout = {"height": image.height, "width": image.width, "encoding": "rgb8", "step": 3 * image.width}
-        head = header(frame_id(image.header), stamp_ns(image.header))
-        return {"header": head, **layout, "data": np.frombuffer(picture.tobytes(), np.uint8)}
+        return {"header": header(frame_id(image.header), stamp_ns(image.header)), **image_fields(np.asarray(picture))}
 
 
 def _draw_triangles(picture: Image.Image, triangles: np.ndarray, rgb: tuple, stroke: int, fill: int) -> None:

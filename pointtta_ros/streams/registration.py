@@ -1,26 +1,22 @@
 """A stream of surfaces in, the organ's pose and shape out."""
 
-from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 
 from pointtta_ros.errors import InputError
-from pointtta_ros.geometry.transforms import inverse
 from pointtta_ros.io.messages import frame_id, matrix
 from pointtta_ros.io.structures import read_structures
 from pointtta_ros.registration.registrar import Registrar
 from pointtta_ros.registration.settings import RegistrationSettings
 from pointtta_ros.streams.anatomy import Anatomy
-from pointtta_ros.streams.camera import Camera
+from pointtta_ros.streams.images import IMAGE_TOLERANCE_S, Images, image_inputs, labels_of, warm_up_images
 from pointtta_ros.streams.inputs import Inputs, Match, SideInput
 from pointtta_ros.streams.lookups import Lookups
 from pointtta_ros.streams.overlay import Overlay
 from pointtta_ros.streams.registration_frame import OUTPUTS, RegistrationFrame
 from pointtta_ros.streams.settings import RegistrationStreamSettings
 from pointtta_ros.streams.stream import Stream
-
-IMAGE_TOLERANCE_S = 0.1
 
 
 class _Context(NamedTuple):
@@ -31,13 +27,6 @@ class _Context(NamedTuple):
 
 class RegistrationStream(Stream[RegistrationStreamSettings, RegistrationFrame]):
     outputs = OUTPUTS
-    side_inputs = MappingProxyType(
-        {
-            "initial_pose": SideInput("geometry_msgs/msg/PoseWithCovarianceStamped", Match.ONCE),
-            "image": SideInput("sensor_msgs/msg/Image", Match.STAMP, IMAGE_TOLERANCE_S, kept=12),
-            "camera_info": SideInput("sensor_msgs/msg/CameraInfo", Match.LATEST),
-        }
-    )
 
     def __init__(self, settings: RegistrationStreamSettings) -> None:
         if not settings.mesh:
@@ -48,6 +37,11 @@ class RegistrationStream(Stream[RegistrationStreamSettings, RegistrationFrame]):
         structures = read_structures(settings.structures, self.registrar.mesh)
         self.anatomy = Anatomy.of(organ.vertices, organ.faces, structures)
 
+    @property
+    def side_inputs(self) -> dict[str, SideInput]:
+        hint = SideInput("geometry_msgs/msg/PoseWithCovarianceStamped", Match.ONCE)
+        return {"initial_pose": hint, **image_inputs(self.settings)}
+
     def configure(self, settings: RegistrationStreamSettings) -> None:
         old, new = (each.as_dict(RegistrationSettings) for each in (self.settings, settings))
         self.registrar.update(**{name: value for name, value in new.items() if value != old[name]})
@@ -55,6 +49,7 @@ class RegistrationStream(Stream[RegistrationStreamSettings, RegistrationFrame]):
 
     def warm_up(self) -> None:
         self.registrar.warm_up()
+        warm_up_images()
         for part in [self.anatomy.organ, *self.anatomy.structures]:
             _ = part.coarse, part.points
 
@@ -66,7 +61,7 @@ class RegistrationStream(Stream[RegistrationStreamSettings, RegistrationFrame]):
         parent, child = settings.parent_frame or cloud.frame_id, settings.child_frame
         if settings.publish_tf and child in inputs.tf.lineage(cloud.frame_id) + inputs.tf.lineage(parent):
             raise InputError(f"publishing child_frame {child!r} would give the sensor a new parent; choose another")
-        hint, labels = _hint(inputs, lookups), self._labels(cloud)
+        hint, labels = _hint(inputs, lookups), labels_of(cloud, settings)
         fit = self.registrar.track(cloud.points, time_s, context.viewpoint, hint, labels, context.T_world_cloud)
         has_tf = settings.publish_tf and fit.accepted and self._may_send_tf(parent, cloud.stamp_ns, lookups)
         frame = RegistrationFrame(
@@ -92,13 +87,9 @@ class RegistrationStream(Stream[RegistrationStreamSettings, RegistrationFrame]):
         return _Context(lookups.world(), T_parent_cloud, lookups.viewpoint() if self.settings.use_viewpoint else None)
 
     def _overlay(self, inputs: Inputs, lookups: Lookups) -> Overlay | None:
-        image, info = inputs.messages.get("image"), inputs.messages.get("camera_info")
         try:
-            if image is not None and info is not None:
-                T_camera_cloud = inverse(lookups.T_cloud(frame_id(info.header)))
-                return Overlay(image, Camera.of(info, image, self.settings.image_rectified, T_camera_cloud))
-            if image is not None:
-                raise InputError("there is an image but no camera_info")
+            if (image := inputs.messages.get("image")) is not None:
+                return Overlay(image, Images(inputs, lookups, self.settings).camera_of(image))
             if "image" in inputs.overdue:
                 raise InputError(f"no image is stamped within {IMAGE_TOLERANCE_S} s of the cloud")
         except InputError as error:

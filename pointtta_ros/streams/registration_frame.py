@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pointtta_ros.geometry.transforms import rigid, transformed
-from pointtta_ros.io.messages import Outgoing, header, pose, tf_message, xyz
+from pointtta_ros.io.messages import Outgoing, header, pose, pose_with_covariance, tf_message, xyz
 from pointtta_ros.io.pointcloud2 import encode
 from pointtta_ros.registration.elastic.posterior import VARIANCE_PER_MEAN_SQUARED
 from pointtta_ros.registration.results import Fit
@@ -117,10 +117,7 @@ class RegistrationFrame(Frame):
         return transformed(self.T_parent_cloud, self.in_metres(model_points))
 
     def _pose(self) -> dict[str, Any]:
-        turn = np.kron(np.eye(2), self.T_parent_cloud[:3, :3])
-        return {
-            "pose": {"pose": pose(self._T_parent_model), "covariance": (turn @ self.fit.covariance @ turn.T).ravel()}
-        }
+        return {"pose": pose_with_covariance(self.T_parent_cloud, self.fit.T_rigid, self.fit.covariance)}
 
     def _cloud(self, parts: dict[int, Part]) -> dict[str, Any]:
         points = np.concatenate([np.empty((0, 3)), *(part.points for part in parts.values())])

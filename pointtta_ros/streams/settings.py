@@ -18,6 +18,19 @@ class StreamSettings(Settings):
     label_field: str = setting(
         "", "The cloud's field with a segmenter's labels: a number for each object, or organ_label.", live=True
     )
+    depth_step_m: float = setting(
+        0.001, "One step of a 16-bit depth image. A float one is in cloud_units.", unit="m", low=1e-6, high=1, live=True
+    )
+    image_rectified: bool = setting(True, "Images are rectified. If not, their distortion is allowed for.", live=True)
+    use_mask: str = setting(
+        "auto",
+        "auto: while masks are published, skip clouds that have none. always: skip them in any case.",
+        choices=("auto", "always", "never"),
+        live=True,
+    )
+    mask_tolerance_s: float = setting(
+        0.015, "How far the stamps of a cloud and its mask may differ.", unit="s", low=0, high=60, live=True
+    )
     sensor_frame: str = setting("", "The sensor's TF frame, if clouds come in another one.", live=True)
     viewpoint: tuple[float, ...] = setting(
         (),
@@ -32,7 +45,7 @@ class StreamSettings(Settings):
         "auto", "A frame that does not move. auto: odom if TF has it. Empty: work without odometry.", live=True
     )
     wait_s: float = setting(
-        0.3, "How long a cloud waits for the TF and detections of its stamp.", unit="s", low=0, high=5, live=True
+        0.3, "How long a cloud waits for the TF, mask and detections of its stamp.", unit="s", low=0, high=5, live=True
     )
 
 
@@ -58,7 +71,9 @@ class CompletionStreamSettings(StreamSettings, CompletionSettings):
         0.02, "How far the stamps of a cloud and its detections may differ.", unit="s", low=0, high=60, live=True
     )
     publish_tf: bool = setting(False, "Publish a TF frame for each object.", live=True)
-    child_frame: str = setting("object", "Object frames are named this, then _ and the id.", live=True)
+    child_frame: str = setting(
+        "object", "TF frames and collision objects are named this, then _ and the id.", live=True
+    )
 
     def __post_init__(self) -> None:
         if self.up_axis is True:  # ROS reads an unquoted y as yes
@@ -79,7 +94,6 @@ class RegistrationStreamSettings(StreamSettings, RegistrationSettings):
     publish_tf: bool = setting(True, "Publish TF frames for the organ and its structures.", live=True)
     child_frame: str = setting("liver", "The organ's TF frame. Structures get this, then _ and their name.", live=True)
     parent_frame: str = setting("", "The frame of all outputs. Empty: the cloud's.", live=True)
-    image_rectified: bool = setting(True, "The overlay's image is rectified. If not, distortion is applied.", live=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -88,7 +102,10 @@ class RegistrationStreamSettings(StreamSettings, RegistrationSettings):
 
 @dataclass(frozen=True)
 class CompletionNodeSettings(CompletingNodeSettings, CompletionStreamSettings):
-    pass
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.on_demand and self.large_for == "auto":
+            object.__setattr__(self, "large_for", "all")
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
-import numpy as np
 import torch
 
 from pointtta_ros.errors import InputError
 from pointtta_ros.io.pointcloud2 import Cloud
 from pointtta_ros.io.units import METRES_PER
 from pointtta_ros.streams.frame import Frame
+from pointtta_ros.streams.images import Images
 from pointtta_ros.streams.inputs import Inputs, SideInput
 from pointtta_ros.streams.lookups import Lookups
 from pointtta_ros.streams.settings import StreamSettings
@@ -28,6 +28,7 @@ UNSTAMPED_PERIOD_S = 0.1  # what trackers are told when stamps are zero
 class Stream(ABC, Generic[AnyStreamSettings, AnyFrame]):
     outputs: Mapping[str, str]  # topic: message type
     device: torch.device
+    keeps_colour = False
 
     def __init__(self, settings: AnyStreamSettings) -> None:
         self.settings = settings
@@ -63,10 +64,18 @@ class Stream(ABC, Generic[AnyStreamSettings, AnyFrame]):
 
     def missing(self, inputs: Inputs) -> str:
         try:
-            self._context(inputs, Lookups(inputs, self.settings, patient=True))
+            lookups = Lookups(inputs, self.settings, patient=True)
+            Images(inputs, lookups, self.settings)
+            self._context(inputs, lookups)
         except InputError as error:
             return str(error)
         return ""
+
+    def with_images(self, inputs: Inputs) -> Inputs:
+        """Its cloud gains a depth image's points, a mask's labels, and colours."""
+        lookups = Lookups(inputs, self.settings)
+        cloud = Images(inputs, lookups, self.settings).cloud(self.keeps_colour)
+        return replace(inputs, cloud=cloud, warnings=lookups.warnings)
 
     def process(self, inputs: Inputs, budget: float | None = None) -> AnyFrame:
         """`budget` is how many objects the network may see; None leaves it to the settings.
@@ -75,6 +84,7 @@ class Stream(ABC, Generic[AnyStreamSettings, AnyFrame]):
         """
         inputs = replace(inputs, cloud=self._in_metres(inputs.cloud))
         cloud, lookups, before = inputs.cloud, Lookups(inputs, self.settings), inputs.frame_id_before
+        lookups.warnings |= inputs.warnings
         if inputs.time_jumped or before is not None:
             self.reset()
         if before is not None:
@@ -98,9 +108,6 @@ class Stream(ABC, Generic[AnyStreamSettings, AnyFrame]):
             return cloud
         viewpoint = None if cloud.viewpoint is None else cloud.viewpoint * scale
         return replace(cloud, points=cloud.points * scale, viewpoint=viewpoint)
-
-    def _labels(self, cloud: Cloud) -> np.ndarray | None:
-        return cloud.fields[self.settings.label_field] if self.settings.label_field else None
 
     def _log_once(self, warnings: Mapping[str, str]) -> None:
         for kind in sorted(warnings.keys() - self._logged):

@@ -3,12 +3,13 @@
 import logging
 import threading
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pointtta_ros.io.livox import decode_livox
 from pointtta_ros.io.messages import frame_id, stamp_ns
 from pointtta_ros.io.pointcloud2 import Cloud, decode
 from pointtta_ros.io.tf_tree import TfTree
@@ -36,10 +37,11 @@ class Arrival:
     size_bytes: int = 0
     index: int = 0  # in a recording
     name: str = ""  # of its file
+    messages: Callable[[], Mapping[str, Any]] = dict  # that came with it, such as a depth image
 
     def emptied(self) -> "Arrival":
         """Small enough to keep."""
-        return replace(self, read=lambda: Cloud(np.empty((0, 3))))
+        return replace(self, read=lambda: Cloud(np.empty((0, 3))), messages=dict)
 
 
 class Synchroniser:
@@ -52,12 +54,14 @@ class Synchroniser:
         self._stream, self._subscribers, self._clock_ns, self._live = stream, (stream, *others), clock_ns, live
         self.tf = TfTree()
         self.dropped = self.time_jumps = 0
+        self.advertised: frozenset[str] = frozenset()  # side inputs that have a publisher
         self._arrivals: deque[Arrival] = deque()
         self._messages: dict[str, deque[Any]] = defaultdict(deque)
         self._lock = threading.RLock()
         self._sensor = SensorChoice()
         self._start_ns = self._newest_ns = 0
         self._jumped = False
+        self._frame_id_before: str | None = None
 
     def __len__(self) -> int:
         return len(self._arrivals)
@@ -74,12 +78,20 @@ class Synchroniser:
             self._messages[name] = deque([*self._messages[name], message], self.side_inputs[name].kept)
 
     def on_cloud(self, message: Any, index: int = 0) -> None:
+        """A PointCloud2, a depth Image, or Livox's CustomMsg."""
+        frame, time_ns, is_depth = frame_id(message.header), stamp_ns(message.header), hasattr(message, "encoding")
+
         def read() -> Cloud:
             settings = self._stream.settings
-            return decode(message, filter(None, [settings.label_field]), settings.max_cloud_points)
+            if is_depth:  # its points wait for its calibration
+                return Cloud(np.empty((0, 3)), frame, time_ns)
+            fields, most = filter(None, [settings.label_field]), settings.max_cloud_points
+            if hasattr(message, "timebase"):
+                return decode_livox(message, fields, most)
+            return decode(message, fields, most, self._stream.keeps_colour)
 
-        head = message.header
-        self.add(Arrival(read, frame_id(head), stamp_ns(head), self._clock_ns(), len(message.data), index))
+        size_bytes, own = len(getattr(message, "data", ())), {"depth": message} if is_depth else {}
+        self.add(Arrival(read, frame, time_ns, self._clock_ns(), size_bytes, index, messages=lambda: own))
 
     def add(self, arrival: Arrival) -> None:
         with self._lock:
@@ -107,20 +119,25 @@ class Synchroniser:
 
     def inputs(self, arrival: Arrival) -> Inputs:
         """Of a cloud that was taken. An InputError means: skip it, for that reason."""
-        cloud = arrival.read()
+        cloud, own = arrival.read(), arrival.messages()
         with self._lock:
-            before = self._sensor.follow(cloud.frame_id)
-            inputs = replace(self._matched(cloud), time_jumped=self._jumped, frame_id_before=before)
-            self._newest_ns, self._jumped = max(cloud.stamp_ns, self._newest_ns), False
+            if (before := self._sensor.follow(cloud.frame_id)) is not None:
+                self._frame_id_before = before
+            inputs = self._matched(cloud, own)
+        inputs = self._stream.with_images(inputs)  # if it fails, a reset or a hint waits for the next cloud
+        with self._lock:
+            inputs = replace(inputs, time_jumped=self._jumped, frame_id_before=self._frame_id_before)
+            self._newest_ns, self._jumped, self._frame_id_before = max(cloud.stamp_ns, self._newest_ns), False, None
             for name in (name for name, side in self.side_inputs.items() if side.match is Match.ONCE):
-                self._messages[name].clear()
+                used = inputs.messages.get(name)
+                self._messages[name] = deque(each for each in self._messages[name] if each is not used)
         return inputs
 
     def _is_due(self, arrival: Arrival) -> bool:
         now_ns, wait_ns = self._clock_ns(), self._stream.settings.wait_s * 1e9
         if now_ns - arrival.time_ns >= wait_ns or len(self) > MAX_CLOUDS or self._sensor.refuses(arrival.frame_id):
             return True
-        inputs = self._matched(Cloud(np.empty((0, 3)), arrival.frame_id, arrival.stamp_ns))
+        inputs = self._matched(Cloud(np.empty((0, 3)), arrival.frame_id, arrival.stamp_ns), arrival.messages())
         # Waiting costs a recording nothing. At its start TF lacks frames, and a nearer message may always follow.
         if not self._live and (now_ns - self._start_ns <= wait_ns or self._lags(arrival.stamp_ns)):
             return False
@@ -133,7 +150,7 @@ class Synchroniser:
     def _is_overfull(self) -> bool:
         return len(self) > MAX_CLOUDS or sum(each.size_bytes for each in self._arrivals) > MAX_BYTES
 
-    def _matched(self, cloud: Cloud) -> Inputs:
+    def _matched(self, cloud: Cloud, own: Mapping[str, Any]) -> Inputs:
         self._follow_jump(cloud.stamp_ns)
         messages, overdue = {}, []
         for name, side in self.side_inputs.items():
@@ -144,7 +161,7 @@ class Synchroniser:
                 messages[name] = kept[int(np.argmin(apart_s))]
             elif min(apart_s, default=np.inf) <= SILENT_AFTER_S:
                 overdue.append(name)
-        return Inputs(cloud, self.tf, messages, overdue)
+        return Inputs(cloud, self.tf, {**messages, **own}, overdue, self.advertised)
 
     def _follow_jump(self, time_ns: int) -> None:
         if not (time_ns and jumped_back(time_ns / 1e9, self._newest_ns / 1e9)):

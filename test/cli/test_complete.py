@@ -17,6 +17,7 @@ from pointtta_ros.io.clouds import read_cloud, write_cloud
 from pointtta_ros.io.meshes import read_mesh
 from pointtta_ros.streams.completion import CompletionStream
 
+TOPICS = {"/completed", "/unexplained", "/objects", "/object_odometry", "/markers", "/diagnostics"}
 QUICK = "--steps 0 --device cpu"
 
 
@@ -42,7 +43,7 @@ def test_a_scan_becomes_each_format_that_is_asked_for(pointtta, table):
     assert solids.closed
     assert solids.extent_m == pytest.approx(np.ptp(done.points, axis=0).max(), abs=0.05)
     assert Path("a.png").read_bytes().startswith(b"\x89PNG")
-    assert set(read_bag("a.mcap")) == {"/points", "/completed", "/unexplained", "/objects", "/markers", "/diagnostics"}
+    assert set(read_bag("a.mcap")) == {"/points", *TOPICS}
 
 
 def test_boxes_from_a_file_and_labels_from_a_field_are_completed(pointtta):
@@ -110,7 +111,7 @@ def test_a_bag_plays_beside_its_input_and_repeats_exactly(pointtta, table):
         assert pointtta(f"complete {table}/bag --topic points -o {name}/out --frames 2 --device cpu")[0] == 0
     assert Path("a/out/out.db3").read_bytes() == Path("b/out/out.db3").read_bytes()
     written, given = read_bag("a/out"), read_bag(table / "bag")["/points"]
-    assert set(written) == {"/completed", "/unexplained", "/objects", "/markers", "/diagnostics"}
+    assert set(written) == TOPICS
     assert [each.header.stamp.nanosec for each in written["/completed"]] == [
         each.header.stamp.nanosec for each in given[:2]
     ]
@@ -150,7 +151,7 @@ def test_a_folder_goes_on_past_a_broken_file(pointtta, table):
         ("scan.ply -o old.ply/a.ply", "not a folder"),
         ("scan.ply -o a.las", "must end in"),
         ("broken.pcd -o old.ply -o old.json --overwrite", "broken.pcd"),
-        ("bag -o out", "several PointCloud2 topics.*/points.*/true_surfaces"),
+        ("bag -o out", "several PointCloud2 or CustomMsg topics.*/points.*/true_surfaces"),
         ("bag --topic points -o bag --overwrite", "is, or holds, an input"),
         ("bag --topic points -o . --overwrite", "is, or holds, an input"),
         ("bag --topic points -o recordings --overwrite", "no bag to replace"),

@@ -111,7 +111,7 @@ def test_refused_frames_are_listed_and_fail_a_threshold(pointtta, organ):
     assert run["reason"]
     assert pointtta(f"eval {organ} --frames 1 -o out")[0] == 2
     assert pointtta(f"eval {organ} --frames 1 -o out --overwrite")[0] == 0
-    assert {each.name for each in Path("out").glob("*.csv")} == {"summary.csv", "frames.csv"}
+    assert {each.name for each in Path("out").glob("*.csv")} == {"summary.csv", "verdicts.csv", "frames.csv"}
 
 
 def test_a_later_run_that_fails_keeps_the_earlier_ones(pointtta, organ):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pointtta_ros.io.images import IMAGE, image_fields
 from pointtta_ros.io.messages import Outgoing, RosbagsBuilder, header, pose, tf_message, typestore, xyz
 from pointtta_ros.io.pointcloud2 import cloud_message
 
@@ -61,3 +62,12 @@ def camera_info(width, height, focal, frame="sensor", **fields):
     K = np.array([[focal, 0, width / 2], [0, focal, height / 2], [0, 0, 1]])
     calibration = {"k": K.ravel(), "p": np.pad(K, ((0, 0), (0, 1))).ravel(), "width": width, "height": height}
     return Outgoing("camera_info", "sensor_msgs/msg/CameraInfo", {"header": header(frame, 0), **calibration, **fields})
+
+
+def picture(topic, pixels, stamp_s=1.0, frame="sensor"):
+    return Outgoing(topic, IMAGE, {"header": header(frame, ns(stamp_s)), **image_fields(pixels)})
+
+
+def calibration(K, shape, frame="sensor", topic="camera_info", **fields):
+    info = camera_info(shape[1], shape[0], 1.0, frame, k=K.ravel(), p=np.pad(K, ((0, 0), (0, 1))).ravel(), **fields)
+    return info._replace(topic=topic)

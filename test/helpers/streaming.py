@@ -89,7 +89,10 @@ class Feed:
         return taken is None
 
     def process(self, *arguments, **columns):
-        self.synchroniser.on_cloud(received(cloud(*arguments, **columns)))
+        return self.take(cloud(*arguments, **columns))
+
+    def take(self, outgoing):
+        self.synchroniser.on_cloud(received(outgoing))
         self.frame = self.stream.process(self.synchroniser.inputs(self.synchroniser.take(wait=False)))
         return self.frame
 

@@ -48,7 +48,7 @@ def ids(answered):
 
 def test_outputs_carry_the_input_header_and_keep_measured_points_apart(make_feed, scene):
     answered = make_feed().answer(scene.points, 7.25, "lidar")
-    assert answered.keys() == {"completed", "unexplained", "objects", "markers"}
+    assert answered.keys() == {"completed", "unexplained", "objects", "object_odometry", "markers"}
     assert worst_centre_error_m(answered["objects"], scene.boxes[:, :3]) < 0.5
     completed = decode(
         answered["completed"], ["inferred", "object_id", "confidence", "normal_x", "normal_y", "normal_z"]

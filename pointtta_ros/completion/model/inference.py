@@ -8,8 +8,8 @@ from pointtta_ros.completion.model.networks.backbone import Prediction
 from pointtta_ros.completion.model.networks.frames import Frames, Scans, Views, first_frames, viewed
 from pointtta_ros.completion.model.networks.network import Network
 from pointtta_ros.completion.model.pointmac import AuxiliaryNoise, SelfSupervision, adapted_weights, encoder_with
+from pointtta_ros.completion.objects import HALF_CONFIDENCE_ERROR
 
-HALF_CONFIDENCE_ERROR = 0.02  # of the object's size
 MISFIT_SLACK = 0.003
 
 Outcome = tuple[Frames, Prediction, Tensor]  # the last says, per object, whether adaptation stayed sound

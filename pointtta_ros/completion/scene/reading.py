@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from pointtta_ros.arguments import checked_pose, checked_viewpoint
 from pointtta_ros.completion.boxes import box_around
+from pointtta_ros.completion.collision import CollisionShape
 from pointtta_ros.completion.inputs import GivenBox, checked_box, checked_boxes, checked_direction, checked_labels
 from pointtta_ros.completion.scene.finding import found_segments
 from pointtta_ros.completion.scene.foreground import ON_THE_GROUND, Foreground
@@ -18,6 +19,7 @@ from pointtta_ros.completion.scene.levelling import LevelScan, centred_points, l
 from pointtta_ros.completion.scene.networks import SceneNetworks
 from pointtta_ros.completion.scene.scoring import ProposalScorer
 from pointtta_ros.completion.scene.segments import MIN_DISTINCT_POINTS, Segment, level_box, whole_segment
+from pointtta_ros.completion.scene.tables import table_shapes
 from pointtta_ros.completion.settings import SceneSettings
 from pointtta_ros.errors import InputError
 from pointtta_ros.geometry.transforms import rigid
@@ -38,6 +40,7 @@ class Scene:
     supported: bool = False
     whole: bool = False  # the scan is one object
     warning: str = ""
+    tables: list[CollisionShape] = field(default_factory=list)
 
 
 def read_object(
@@ -116,9 +119,8 @@ class SceneReader:
         skipped += Counter({"over max_objects": sum(not each.faint for each in segments[settings.max_objects :])})
         nearest = sorted(segments[: settings.max_objects], key=lambda each: each.range_m)
         warning = "" if layout.supports else _NO_SUPPORT if layout.up_known else _NO_UP
-        return Scene(
-            scan, nearest, foreground.of_point != ON_THE_GROUND, skipped, bool(layout.supports), warning=warning
-        )
+        obstacles, tables = foreground.of_point != ON_THE_GROUND, table_shapes(layout, foreground, nearest)
+        return Scene(scan, nearest, obstacles, skipped, bool(layout.supports), warning=warning, tables=tables)
 
 
 def _one_object(scan: LevelScan, settings: SceneSettings) -> Scene:

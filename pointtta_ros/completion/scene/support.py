@@ -145,6 +145,7 @@ def _seeds(
         for other in range(count):  # a roof lies too steeply above what is round it
             drop, slope = max(z - zs[other], f32(0)), max(steepest[k], steepest[other])
             vetoes += f32(drop * drop > slope * slope * ((x - xs[other]) ** 2 + (y - ys[other]) ** 2))
+        vetoes *= abs(zs[k]) > bands[lowest[cell]]  # a table's own edge must not veto the plane itself
         # The foot of a wall or of a car may be well above the ground.
         weight = (vetoes < _FEWEST_VETOES) * (1.0 if over[cell] == 0 else 0.1 * (level[cell] > over[cell]))
         heights.flat[cell], weights.flat[cell], allowed[cell] = zs[k] / sway, weight, bands[lowest[cell]] / sway

@@ -1,23 +1,24 @@
 """The obstacles that no completed object stands for."""
 
-import math
-
 import numpy as np
 
-from pointtta_ros.completion.boxes import inside_box
 from pointtta_ros.completion.results import CompletedObject
 from pointtta_ros.completion.scene.reading import Scene
+from pointtta_ros.geometry.nearby import far_from, moved
 from pointtta_ros.geometry.transforms import inverse
 
-_BOX_MARGIN = 0.02  # of its diagonal, for the sensor's noise
+COVER_M = 0.05  # a costmap's usual cell
 
 
-def unexplained_rows(cloud: np.ndarray, scene: Scene, objects: list[CompletedObject]) -> np.ndarray:
-    """The rows that are not ground, less each completed object's own, as far as they lie within its box."""
-    left = np.zeros(len(cloud), bool)
+def unexplained_rows(count: int, scene: Scene, objects: list[CompletedObject]) -> np.ndarray:
+    """Of `count` rows those that are not ground, less each object's own that lie in its box and near its points."""
+    left, published = np.zeros((2, count), bool)
     left[scene.scan.rows.compress(scene.obstacles)] = True
     for each in objects:
-        half_size = each.box[3:6] / 2 + _BOX_MARGIN * math.hypot(*each.box[3:6])
-        inside = inside_box(cloud.take(each.scan_rows, axis=0), inverse(each.T_scan_object), half_size)
-        left[each.scan_rows.compress(inside)] = False
+        published[each.measured_rows] = True
+        T_object_scan, rows = inverse(each.T_scan_object), each.scan_rows.compress(each.in_box)
+        left[rows], doubted = False, each.in_box & ~published.take(each.scan_rows)
+        if doubted.any():
+            own = moved(T_object_scan, each.scan_points.compress(doubted, axis=0))
+            left[each.scan_rows.compress(doubted)] = far_from(own, moved(T_object_scan, each.points), COVER_M)
     return np.flatnonzero(left)

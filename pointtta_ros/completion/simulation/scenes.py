@@ -19,6 +19,7 @@ from pointtta_ros.geometry.transforms import inverse, rigid, transformed, yaw_ro
 PERIOD_S = 0.1
 BACKGROUND = -1
 _REACH_M = 90.0
+_HALF_VIEW = (0.53, 0.4)  # the depth camera's widest x / z and y / z
 
 
 @dataclass
@@ -59,6 +60,16 @@ class SceneFrame:
         return [
             transformed(T, each.surface - lift) for T, each, lift in zip(self.poses, self.things, lifts, strict=True)
         ]
+
+    def images(self, points: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Of a `table_top` of so many points: its depth image in millimetres, its mask, and K."""
+        height, width = _image_size(points)
+        last = np.array([width, height]) - 1
+        focal = last / (2 * np.array(_HALF_VIEW))
+        columns, rows = np.rint(self.points[:, :2] / self.points[:, 2:] * focal + last / 2).astype(int).T
+        depth_mm, mask = np.zeros((height, width), np.uint16), np.zeros((height, width), np.uint8)
+        depth_mm[rows, columns], mask[rows, columns] = np.rint(1000 * self.points[:, 2]), self.labels + 1
+        return depth_mm, mask, np.array([[focal[0], 0, last[0] / 2], [0, focal[1], last[1] / 2], [0, 0, 1]])
 
 
 @dataclass
@@ -166,8 +177,8 @@ def table_top(seed: int = 0, objects: int = 5, points: int = 76_800, turn_rad_s:
     for x, y in np.array([(1, 1), (1, -1), (-1, 1), (-1, -1)]) * (half_m - 0.06):
         background.append(Thing(block((x - 0.02, y - 0.02, 0), (x + 0.02, y + 0.02, top_m - 0.03))))
 
-    rows = round(math.sqrt(points * 3 / 4))
-    down, right = np.meshgrid(np.linspace(-0.4, 0.4, rows), np.linspace(-0.53, 0.53, points // rows), indexing="ij")
+    (height, width), (x, y) = _image_size(points), _HALF_VIEW
+    down, right = np.meshgrid(np.linspace(-y, y, height), np.linspace(-x, x, width), indexing="ij")
     rays = unit(np.stack([right, down, np.ones_like(down)], 2).reshape(-1, 3))
     tilt, range_m = math.radians(42 if side < 5 else 60), 2.0 * half_m + 0.1
     R_camera_optical = np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])
@@ -177,6 +188,11 @@ def table_top(seed: int = 0, objects: int = 5, points: int = 76_800, turn_rad_s:
         return rigid(yaw_rotation(turn_rad_s * time_s)) @ rigid(np.eye(3), (-range_m * math.cos(tilt), 0, 0))
 
     return GeneratedScene(things, background, rays.astype(np.float32), path, T_base_sensor, 0.0008)
+
+
+def _image_size(points: int) -> tuple[int, int]:
+    height = round(math.sqrt(points * 3 / 4))
+    return height, points // height
 
 
 def _pitch(angle_rad: float) -> np.ndarray:

@@ -10,6 +10,7 @@ from pointtta_ros.completion.scene.levelling import LevelScan
 from pointtta_ros.completion.scene.segments import Segment
 from pointtta_ros.completion.tracking.association import common_motion, common_shift, match
 from pointtta_ros.completion.tracking.fusion import FreeSpace, Presence
+from pointtta_ros.completion.tracking.motion import Step, scene_step, velocity_field
 from pointtta_ros.completion.tracking.tracks import SAME_MOMENT_S, Track
 from pointtta_ros.completion.ways import Way
 from pointtta_ros.geometry.transforms import inverse, rigid, transformed, yaw_rotation
@@ -34,6 +35,8 @@ class ObjectTracker:
         self._T_scan_level = np.eye(4)
         self._T_world_scan: np.ndarray | None = None
         self._drift_per_s = np.zeros(4)  # the scene's last motion past the sensor: x, y, z, yaw
+        # The same as a velocity field in the level frame: as the association has it, and as the alignments do.
+        self._assumed_flow, self._flow, self._flow_sigma_m_s = np.zeros((4, 4)), np.zeros((4, 4)), 0.0
         self._credit = 0.0
 
     def update(
@@ -74,10 +77,11 @@ class ObjectTracker:
         self._fresh = not searched
         for track in set(self.tracks) - set(pairs.values()):
             track.miss(self.clock_s, depths)
-        current = []
+        current, steps = [], dict[Track, Step]()
         for index, segment in enumerate(segments):
             if (seen := pairs.get(index)) is not None:
-                seen.observe(segment, self.clock_s, odometry, depths)
+                if step := seen.observe(segment, self.clock_s, odometry, depths):
+                    steps[seen] = step
             elif segment.faint:
                 continue
             else:
@@ -85,6 +89,7 @@ class ObjectTracker:
             if not seen.id and (alone or segment.is_given or seen.credit >= _CONFIRMING_CREDIT):
                 seen.id = next(self._ids)
             current += [seen] * bool(seen.id)
+        self._follow(steps, odometry)
         for track in self.tracks:
             track.free_space = None if track.missed or depths is None else FreeSpace(depths, track.T_level_track)
         return current
@@ -101,6 +106,14 @@ class ObjectTracker:
                 for each in seen
             )
         ]
+
+    def velocity_of(self, track: Track) -> tuple[np.ndarray, float]:
+        """Along the scan's axes, and its standard deviation."""
+        velocity_m_s, sigma_m_s = track.motion.likely_m_s, track.motion.sigma_m_s(self.clock_s - track.seen_s)
+        if self._T_world_scan is None:
+            velocity_m_s = velocity_m_s + transformed(self._flow, track.coasted(self.clock_s)[:3, 3])
+            sigma_m_s = math.hypot(sigma_m_s, self._flow_sigma_m_s)
+        return self._T_scan_level[:3, :3] @ velocity_m_s, sigma_m_s
 
     def schedule(self, wanted: dict[Track, Way], budget: float) -> dict[Track, Way]:
         """The tracks to complete now. Those that the budget does not reach may get the small network instead.
@@ -121,6 +134,18 @@ class ObjectTracker:
             elif not track.by_large and track.staleness(False) >= 1 and (spare := spare - Way.SMALL.cost) >= 0:
                 chosen[track], self._credit = Way.SMALL, self._credit - Way.SMALL.cost
         return chosen
+
+    def _follow(self, steps: dict[Track, Step], odometry: bool) -> None:
+        """Feeds the filters. Without odometry, aligned objects tell the sensor's motion better than their boxes did."""
+        T_true_assumed, least_s = np.eye(4), min((step.elapsed_s for step in steps.values()), default=0.0)
+        if steps and not odometry:
+            steps = {track: step for track, step in steps.items() if step.elapsed_s < least_s + SAME_MOMENT_S}
+            T_true_assumed, sigma_m = scene_step(list(steps.values()))
+            self._flow = self._assumed_flow + velocity_field(T_true_assumed, least_s)
+            self._flow_sigma_m_s = sigma_m / least_s
+        for track, step in steps.items():
+            moved_m = step.after - transformed(T_true_assumed, step.before)
+            track.motion.observe(moved_m, step.elapsed_s, step.sigma_m, step.aligned)
 
     def _associate(
         self, scan: LevelScan, segments: list[Segment], step_s: float, T_world_scan: np.ndarray | None
@@ -146,6 +171,8 @@ class ObjectTracker:
                 T_now_before = common_motion(before[rows], centres[found], sizes_m[rows])
                 if step_s >= SAME_MOMENT_S:
                     self._drift_per_s = np.append(T_now_before[:3, 3] - recentring, yaw_of(T_now_before)) / step_s
+                    T_before_now = inverse(self._T_scan_level) @ scan.T_scan_level
+                    self._assumed_flow = velocity_field(T_now_before @ T_before_now, step_s)
         for track in self.tracks:
             track.carry(T_now_before)
         return pairs

@@ -12,6 +12,7 @@ from pointtta_ros.completion.results import CATEGORIES
 from pointtta_ros.completion.scene.segments import Segment
 from pointtta_ros.completion.surfaces import Surface
 from pointtta_ros.completion.tracking.fusion import NEW_VIEW_RAD, FreeSpace, Memory, Presence, TrackView, angle_between
+from pointtta_ros.completion.tracking.motion import Heading, Step, VelocityFilter
 from pointtta_ros.completion.tracking.sizes import SteadySize, grown_to
 from pointtta_ros.geometry.nearby import moved
 from pointtta_ros.geometry.transforms import inverse, rigid, transformed, yaw_rotation
@@ -22,6 +23,7 @@ _FASTEST_OBJECT_M_S = 30.0
 _STALE_FRAMES = 20
 _LESSON_RAD = math.radians(12)
 _RESTING_SHARE = 0.1  # of its diagonal: an object this near the support stands on it
+_ALIGNED_SHARE, _SPARSE_SHARE = 0.004, 0.15  # of the diagonal: an alignment's error, and that from one point alone
 _BELIEF_GAIN = 0.3  # of each sighting, in the score and the category
 
 
@@ -39,6 +41,8 @@ class Track:
     credit: float  # the objectness of its sightings, summed
     id: int = 0  # until it is confirmed
     velocity: np.ndarray = field(default_factory=lambda: np.zeros(3))  # against the scene, in the level frame
+    motion: VelocityFilter = field(default_factory=VelocityFilter)  # the same velocity, smoothed for the caller
+    heading: Heading = field(default_factory=Heading)
     sightings: int = 1
     missed: int = 0
     doubted: int = 0  # frames since it was plainly seen, less those in which something hid it
@@ -87,12 +91,14 @@ class Track:
     def carry(self, T_now_before: np.ndarray) -> None:
         """Follows the sensor's own motion."""
         self.T_level_track = T_now_before @ self.T_level_track
-        self.yaw_rad += yaw_of(T_now_before)
+        self.yaw_rad += (turn_rad := yaw_of(T_now_before))
+        self.heading.carry(turn_rad)
+        self.motion.velocity_m_s = T_now_before[:3, :3] @ self.motion.velocity_m_s
         self.centre, self.velocity = transformed(T_now_before, self.centre), T_now_before[:3, :3] @ self.velocity
 
-    def observe(self, segment: Segment, stamp_s: float, odometry: bool, depths: np.ndarray | None) -> None:
+    def observe(self, segment: Segment, stamp_s: float, odometry: bool, depths: np.ndarray | None) -> Step | None:
         elapsed_s, still = stamp_s - self.seen_s, self.T_level_track
-        placed, sure = still, False
+        placed, sure, step = still, False, None
         if self.memory.views:
             guesses = self._guesses(segment, elapsed_s)
             resting = odometry and math.hypot(*self.velocity) * elapsed_s < 0.03 * self.size_m
@@ -107,6 +113,9 @@ class Track:
         if elapsed_s >= SAME_MOMENT_S:
             gain = 1.0 if sure else max(0.4, 1 / self.sightings)
             self.velocity += gain * ((placed[:3, 3] - still[:3, 3]) / elapsed_s - self.velocity)
+            before = transformed(still @ inverse(placed), segment.box[:3])
+            sigma_m = self.size_m * (_ALIGNED_SHARE + _SPARSE_SHARE / math.sqrt(len(segment.points)))
+            step = Step(before, segment.box[:3], elapsed_s, sigma_m, self.size_m, sure)
         self.T_level_track, self.centre, self.segment = placed, segment.bounds[:3], segment
         self.yaw_rad, self.seen_s, self.missed = segment.bounds[6], stamp_s, 0
         self.presence, self.doubted = Presence.SEEN, (self.doubted + 1) * segment.faint
@@ -121,6 +130,7 @@ class Track:
         self._steady()
         self.sightings += 1
         self.frames_carried += 1
+        return step
 
     def miss(self, now_s: float, depths: np.ndarray | None) -> None:
         self.presence = Presence.GONE
@@ -189,14 +199,19 @@ class Track:
         ]
 
     def take(self, shape: Shape, by_large: bool, view_limit: int) -> None:
-        surface, T_track_shape = Surface.of(shape, self.segment), inverse(self.T_level_track)
-        if self.surface is not None and self.segment.box_index is None:  # a box has no front: keep the one it had
-            turn = yaw_of(T_track_shape) + surface.box[6] - yaw_of(self.T_track_shape) - self.surface.box[6]
-            surface.box[6] += math.pi * (math.cos(turn) < 0)
-        self.surface, self.T_track_shape, self.by_large = surface, T_track_shape, by_large
+        self.surface, self.by_large = Surface.of(shape, self.segment), by_large
+        self.T_track_shape = inverse(self.T_level_track)
         self.views_used = 1 + self._other_views(view_limit)
         self.eye_used, self.points_used = self.eye, len(self.segment.all_rows)
         self.frames_carried, self.lost_hold = 0, False
+
+    def headed_box(self) -> np.ndarray:
+        """The surface's box, pointing the way that the object does. A given box has its own heading."""
+        assert self.surface is not None
+        if self.segment.box_index is not None:
+            return self.surface.box
+        shape_yaw_rad = yaw_of(self.T_level_track @ self.T_track_shape)
+        return self.heading.turned(self.surface, shape_yaw_rad, self.motion, self.category == "person")
 
     def remember(self, view_limit: int) -> None:
         self.memory.add(

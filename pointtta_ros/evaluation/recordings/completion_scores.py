@@ -10,9 +10,10 @@ import numpy as np
 from pointtta_ros.errors import InputError
 from pointtta_ros.evaluation.metrics import distances
 from pointtta_ros.evaluation.recordings.scoring import Scorer, mean, percentile
-from pointtta_ros.evaluation.recordings.self_checks import in_free_space
+from pointtta_ros.evaluation.recordings.self_checks import Churn, in_free_space
 from pointtta_ros.evaluation.recordings.settings import CompletionScoringSettings
 from pointtta_ros.evaluation.recordings.truth import BOX_TYPES, GroundTruth
+from pointtta_ros.evaluation.recordings.verdicts import COMPLETION
 from pointtta_ros.evaluation.results.tables import Table
 from pointtta_ros.geometry.transforms import inverse, transformed
 from pointtta_ros.streams.replay.label_files import TrueBox, read_boxes
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 FREE_SPACE_TOLERANCE = 0.03  # of an object's longest side
 CHECKED_POINTS = 500  # of each object
 HELD_OUT_SHARE, HELD_OUT_MIN_POINTS = 0.3, 100
+LOW_SCORE = 0.5
+SCENE_SHARES = ("unexplained_share", "low_score_share", "free_space_share", "new_id_share")
 TRUTH_REACH = 1.5  # true surface counts as an object's within its box grown this much
 
 log = logging.getLogger(__name__)
@@ -46,11 +49,8 @@ def evaluate(data: Path, options: CompletionScoringSettings) -> list[Table | Vie
 
 class CompletionScorer(Scorer):
     errors = ("hit_share", "centre_error_m", "chamfer_mm")
-    checks = ("held_out_mm", "free_space_share")
-    note = (
-        "Box errors are medians over the true boxes that were found; hit_share counts the missed ones too. "
-        "scan_ columns give the same score for the measured points alone."
-    )
+    checks = ("scene_doubt",)
+    scores = COMPLETION
 
     def __init__(self, source: Source, stream: "CompletionStream", settings: CompletionScoringSettings) -> None:
         truth = GroundTruth(settings, source, BOX_TYPES)
@@ -59,13 +59,15 @@ class CompletionScorer(Scorer):
         self._labels = read_boxes(settings.boxes, settings.cloud_units) if settings.boxes else None
         self._box_rows: list[dict[str, Any]] = []
         self._ids_of_tracks: dict[str, int] = {}
+        self._churn, self._sizes_m = Churn(), list[float]()
         self._boxes: list[TrueBox] = []
         self._surface: np.ndarray | None = None
 
     def score(self, step: Step) -> dict[str, Any]:
         frame: CompletionFrame = step.frame
         objects = [each for each in frame.objects if each.inferred.any()]
-        row: dict[str, Any] = {"objects": len(frame.objects)}
+        row: dict[str, Any] = {"objects": len(frame.objects)} | _scene_shares(frame)
+        self._sizes_m += [each.box[3:6].max() for each in objects]
         self._boxes = self._scored_boxes(step)
         if self._boxes:
             row |= self._score_boxes(step)
@@ -79,7 +81,9 @@ class CompletionScorer(Scorer):
         if self.source.is_sequence:
             centres = {each.id: each.T_scan_object[:3, 3] for each in objects}
             row["jitter_mm"] = 1000 * self.jitter.add(step.arrival.stamp_ns / 1e9, centres, frame.T_world_cloud)
-        return row
+            row["new_id_share"] = self._churn.add(centres)
+        doubt = np.nan_to_num([row.get(name, 0.0) for name in SCENE_SHARES]).mean() if objects else 1.0
+        return row | {"scene_doubt": float(doubt)}
 
     def view(self, title: str, step: Step) -> View:
         view, layers = completion_view(title, step.frame), []
@@ -92,7 +96,10 @@ class CompletionScorer(Scorer):
     def summary(self) -> dict[str, Any]:
         names = ["objects", "chamfer_mm", "scan_chamfer_mm", "accuracy_mm", "completeness_mm"]
         names += ["held_out_mm", "scan_held_out_mm", "free_space_share", "jitter_mm"]
+        names += ["unexplained_points", "unexplained_share", "low_score_share"]
         means = {name: mean(self.column(name)) for name in names if len(self.column(name))}
+        means |= {"object_size_m": percentile(self._sizes_m, 50)} if self._sizes_m else {}
+        means |= {} if np.isnan(churn := self._churn.share) else {"track_churn_share": churn}
         return (_box_summary(self._box_rows) if self._box_rows else {}) | means
 
     def more_tables(self) -> list[Table]:
@@ -180,6 +187,15 @@ class CompletionScorer(Scorer):
             "held_out_mm": 1000 * distances(scan[is_held], again.points).mean(),
             "scan_held_out_mm": 1000 * distances(scan[is_held], scan[~is_held]).mean(),
         }
+
+
+def _scene_shares(frame: "CompletionFrame") -> dict[str, float]:
+    left, explained = len(frame.summary.unexplained_rows), sum(int(each.in_box.sum()) for each in frame.objects)
+    return {
+        "unexplained_points": left,
+        "unexplained_share": left / max(left + explained, 1),
+        "low_score_share": mean(each.score < LOW_SCORE for each in frame.objects),
+    }
 
 
 def _inside(points: np.ndarray, T_cloud_box: np.ndarray, size: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from pointtta_ros.evaluation.recordings.scoring import Scorer, mean, percentile
 from pointtta_ros.evaluation.recordings.self_checks import in_free_space
 from pointtta_ros.evaluation.recordings.settings import RegistrationScoringSettings
 from pointtta_ros.evaluation.recordings.truth import POSE_TYPES, GroundTruth
+from pointtta_ros.evaluation.recordings.verdicts import REGISTRATION
 from pointtta_ros.evaluation.results.tables import Table
 from pointtta_ros.geometry.sampling import sample_surface
 from pointtta_ros.geometry.transforms import transformed
@@ -19,6 +20,7 @@ from pointtta_ros.io.pointcloud2 import Cloud
 from pointtta_ros.io.structures import Structure, near_organ
 from pointtta_ros.io.units import LPS_FROM_RAS, METRES_PER
 from pointtta_ros.registration.labels import is_organ
+from pointtta_ros.streams.images import labels_of
 from pointtta_ros.streams.replay.label_files import read_landmark_pairs
 from pointtta_ros.streams.replay.run import Step
 from pointtta_ros.streams.replay.sources import Source, open_source
@@ -44,10 +46,7 @@ def evaluate(data: Path, options: RegistrationScoringSettings) -> list[Table | V
 class RegistrationScorer(Scorer):
     errors = ("landmark_error_mm", "tre_mm", "surface_error_mm")
     checks = ("held_out_mm", "expected_error_mm")
-    note = (
-        "Errors are means over accepted frames. tre_mm is the rigid pose's mean error inside the organ; landmarks "
-        "and surfaces are scored after the elastic fit, if it is on. wrong_accepted counts gross errors."
-    )
+    scores = REGISTRATION
 
     def __init__(self, source: Source, stream: "RegistrationStream", settings: RegistrationScoringSettings) -> None:
         truth = GroundTruth(settings, source, POSE_TYPES)
@@ -73,7 +72,7 @@ class RegistrationScorer(Scorer):
         """With no truth, a few patches of each scan are kept from the registration, to be measured against."""
         cloud = super().alter(cloud, index)
         points, self._held_out = cloud.points, None
-        labels = cloud.fields.get(self.settings.label_field)
+        labels = labels_of(cloud, self.settings)
         on_organ = np.ones(len(points), bool) if labels is None else is_organ(labels, self.settings.organ_label)
         if self.has_truth or on_organ.sum() < 100:
             return cloud

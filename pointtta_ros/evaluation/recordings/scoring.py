@@ -1,7 +1,7 @@
 """Scoring a replay: a row for each frame, a summary, the reasons for refusals, and the best and worst frames."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from pointtta_ros.errors import InputError
 from pointtta_ros.evaluation.recordings.self_checks import Jitter
 from pointtta_ros.evaluation.recordings.truth import GroundTruth
+from pointtta_ros.evaluation.recordings.verdicts import Score, verdicts
 from pointtta_ros.evaluation.results.comparison import Interrupted
 from pointtta_ros.evaluation.results.tables import Table, as_text
 from pointtta_ros.io.pointcloud2 import Cloud
@@ -41,7 +42,7 @@ def percentile(values: Iterable[Any], percent: float) -> float:
 class Scorer(ABC):
     errors: tuple[str, ...]  # columns that need truth, the most telling first
     checks: tuple[str, ...]  # columns that need none
-    note: str
+    scores: Mapping[str, Score]
 
     def __init__(self, source: Source, stream: "Stream", truth: GroundTruth, has_truth: bool) -> None:
         self.source, self.stream, self.settings, self.truth = source, stream, stream.settings, truth
@@ -122,10 +123,15 @@ class Scorer(ABC):
         latencies = [row.get("latency_ms", np.nan) for row in self.rows]
         summary = {"frames": len(states), "skipped": states.count("skipped"), **self.summary()}
         summary |= {"latency_p50_ms": percentile(latencies, 50), "latency_p99_ms": percentile(latencies, 99)}
-        if len(self._shown) > 1 and states.count("ok") == 1:
-            self._shown.pop("Worst", None)
+        if self.source.is_sequence and len(self.rows) > 1:
+            summary["period_ms"] = 1000 * percentile(np.diff([row["time_s"] for row in self.rows]), 50)
+        if states.count("ok") == 1 and "Worst" in self._shown:
+            del self._shown["Worst"]
+            view = self._shown["Best"][1]
+            self._shown["Best"] = (), replace(view, title=view.title.removeprefix("Best: "))
         return [
-            Table("Summary", [summary], self.note),
+            Table("Summary", [summary]),
+            verdicts(self.scores, summary, self.has_truth),
             *self.more_tables(),
             *self._refusals(),
             Table("Frames", self.rows, detail=True, plot_against="time_s"),

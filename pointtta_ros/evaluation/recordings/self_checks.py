@@ -1,6 +1,7 @@
 """Scores that need no truth."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -10,6 +11,7 @@ from pointtta_ros.geometry.transforms import transformed
 
 RAYS = 4
 MAX_GAP_S = 1.0
+BRIEF_FRAMES = 3
 
 
 def in_free_space(points: np.ndarray, scan: np.ndarray, eye: np.ndarray, tolerance_m: np.ndarray | float) -> np.ndarray:
@@ -44,3 +46,23 @@ class Jitter:
             if key in before and key in after
         ]
         return float(np.median(strays)) if strays else np.nan
+
+
+class Churn:
+    """How many tracks do not last."""
+
+    def __init__(self) -> None:
+        self._frames, self._count, self._alive = Counter[int](), 0, set[int]()
+
+    def add(self, ids: Collection[int]) -> float:
+        """The share of these ids that are new; NaN in the first frame."""
+        new = sum(each not in self._frames for each in ids)
+        self._count, self._alive = self._count + 1, set(ids)
+        self._frames.update(self._alive)
+        return new / len(ids) if ids and self._count > 1 else np.nan
+
+    @property
+    def share(self) -> float:
+        """Of all ids, those that ended early. NaN while the recording is too short to tell."""
+        brief = sum(count <= BRIEF_FRAMES and each not in self._alive for each, count in self._frames.items())
+        return brief / len(self._frames) if self._frames and self._count > BRIEF_FRAMES else np.nan

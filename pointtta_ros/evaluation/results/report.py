@@ -3,6 +3,7 @@
 import html
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,22 @@ from plotly.offline import get_plotlyjs
 from plotly.subplots import make_subplots
 
 from pointtta_ros import __version__
-from pointtta_ros.evaluation.results.tables import Table, as_text, is_number
+from pointtta_ros.evaluation.results.tables import VERDICTS, Table, as_text, is_number
 from pointtta_ros.io.result_files import plain
 from pointtta_ros.streams.views import BACKGROUND, Layer, View
 
 MAX_VIEWS = 8  # browsers keep only so many WebGL canvases alive
 MAX_ROWS = 500
 _NOT_CURVES = ("frame", "stamp_ns", "true_boxes")
+_MARKED = {"FAILED": "failed", "poor": "failed", "check": "check", "good": "good"}
+_FRAME_COLUMNS = {
+    "latency_ms": "Time a frame",
+    "new_id_share": "New ids",
+    "scan_chamfer_mm": "Surface error of the scan alone",
+    "scan_held_out_mm": "Withheld side, to the scan alone",
+    "scene_doubt": "Mean of unexplained, doubtful, seen through and new",
+    "unexplained_points": "Unexplained points",
+}
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2330; max-width: 1200px; margin: 2em auto; padding: 0 1em }
 h1 { font-size: 1.5em; overflow-wrap: anywhere } h2 { font-size: 1.15em; margin: 1.8em 0 .4em }
@@ -26,6 +36,7 @@ h3 { font-size: 1em; margin: .4em 0 } p { color: #5a6475; margin: .4em 0 }
 .scroll { overflow-x: auto } table { border-collapse: collapse }
 th, td { padding: .25em .7em; border-bottom: 1px solid #e2e6ec; text-align: left } th { background: #f3f5f8 }
 .number { text-align: right; font-variant-numeric: tabular-nums } .failed { color: #c01c28; font-weight: 600 }
+.check { color: #9a6700; font-weight: 600 } .good { color: #1a7f37; font-weight: 600 }
 .views { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(480px, 100%), 1fr)); gap: 1em }
 .views > div { min-width: 0 } summary { cursor: pointer; margin-top: 1.5em; font-weight: 600 }
 """
@@ -35,15 +46,27 @@ def render_report(
     title: str, tables: Sequence[Table], views: Sequence[View], compared: Sequence[str], settings: Mapping[str, Any]
 ) -> str:
     parts = [f"<h1>{html.escape(title)}</h1>"]
-    parts += [f"<h2>{html.escape(each.title)}</h2>{_table(each, compared)}" for each in tables if not each.detail]
-    curves = [_curves(each, compared) for each in tables if each.plot_against and len(each.rows) > 1]
+    judged = [each for each in tables if each.title == VERDICTS]
+    names = _FRAME_COLUMNS | {row["column"]: row["score"] for each in judged for row in each.rows}
+    parts += [_verdicts(each, compared) for each in judged]
+    for table in (each for each in tables if not each.detail and each not in judged):
+        heading, body = html.escape(table.title), _table(table, compared)
+        is_repeat = judged and table.title == "Summary"
+        parts.append(
+            f"<details><summary>{heading}</summary>{body}</details>" if is_repeat else f"<h2>{heading}</h2>{body}"
+        )
+    plotted = [each for each in tables if each.plot_against and len(each.rows) > 1]
+    curves = [_curves(each, compared, names) for each in plotted]
     if curves:
-        parts += [
-            "<h2>Over time</h2><p>Crosses are refused frames: the error that their best guess would have had.</p>"
-        ]
+        has_crosses = any(
+            trace.mode == "markers" and np.isfinite(trace.y).any() for each in curves for trace in each.data
+        )
+        parts.append(
+            "<h2>Over time</h2>" + "<p>Crosses are refused frames, scored by their best guess.</p>" * has_crosses
+        )
         parts += [_embedded(figure, f"curves-{index}") for index, figure in enumerate(curves)]
     if views:
-        parts.append('<h2>Best and worst frames</h2><p>Drag to rotate. Click a name to hide it.</p><div class="views">')
+        parts.append('<h2>Frames</h2><p>Drag to rotate. Click a name to hide it.</p><div class="views">')
         for index, view in enumerate(views[:MAX_VIEWS]):
             parts.append(f"<div><h3>{html.escape(view.title)}</h3>{_embedded(_scene(view), f'view-{index}')}</div>")
         parts.append("</div>" + f"<p>{len(views) - MAX_VIEWS} more are left out.</p>" * (len(views) > MAX_VIEWS))
@@ -57,9 +80,20 @@ def render_report(
     )
 
 
+def _verdicts(table: Table, compared: Sequence[str]) -> str:
+    """Each run's answer, then its scores."""
+    answers = [
+        " ".join([*(f"{name}={row[name]}:" for name in compared), row["meaning"]])
+        for row in table.rows
+        if not row["column"]
+    ]
+    scores = _table(replace(table, rows=[row for row in table.rows if row["column"]]), compared)
+    return "<h2>Can I use this?</h2>" + "".join(f"<h3>{html.escape(each)}.</h3>" for each in answers) + scores
+
+
 def _table(table: Table, compared: Sequence[str]) -> str:
     def cell(value: Any, tag: str = "td") -> str:
-        kind = "number" if is_number(value) else "failed" if str(value).startswith("FAILED") else ""
+        kind = "number" if is_number(value) else _MARKED.get(str(value).partition(":")[0], "") * (tag == "td")
         return f'<{tag} class="{kind}">{html.escape(as_text(value))}</{tag}>'
 
     head, *body = table.grid(compared)
@@ -72,7 +106,7 @@ def _embedded(figure: go.Figure, name: str) -> str:
     return figure.to_html(full_html=False, include_plotlyjs=False, div_id=name, config={"displaylogo": False})
 
 
-def _curves(table: Table, compared: Sequence[str]) -> go.Figure:
+def _curves(table: Table, compared: Sequence[str], plain_names: Mapping[str, str]) -> go.Figure:
     names = [
         name
         for name in table.columns
@@ -83,7 +117,8 @@ def _curves(table: Table, compared: Sequence[str]) -> go.Figure:
     for row in table.rows:
         groups.setdefault(", ".join(f"{name}={row[name]}" for name in compared), []).append(row)
     count = max(1, -(-len(names) // 2))
-    figure = make_subplots(count, 2, shared_xaxes="all", subplot_titles=names, vertical_spacing=0.25 / count)
+    titles = [f"{plain_names[name]} ({name})" if name in plain_names else name for name in names]
+    figure = make_subplots(count, 2, shared_xaxes="all", subplot_titles=titles, vertical_spacing=0.25 / count)
     for group, (label, rows) in enumerate(groups.items()):
         colour = qualitative.D3[group % len(qualitative.D3)]
         times = np.array([row[table.plot_against] for row in rows])

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 MAX_PRINTED_ROWS = 200
+VERDICTS = "Verdicts"  # the title of the table that says what a summary's columns mean
 
 
 @dataclass(frozen=True)

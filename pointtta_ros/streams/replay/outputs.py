@@ -139,7 +139,7 @@ class Output(contextlib.AbstractContextManager):
     def _frame_path(self, index: int) -> Path:
         if not self._suffix:
             file = self._source.files[index]
-            stem = file.name[: -len(suffix_of(file, CLOUD_SUFFIXES)) or None]
+            stem = file.name[: -len(suffix_of(file, (*CLOUD_SUFFIXES, ".png"))) or None]
             return self.path / (
                 stem + (".pcd" if file.suffix.lower() == ".pcd" and not self._job.csv_columns else ".ply")
             )

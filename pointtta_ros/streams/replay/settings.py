@@ -8,8 +8,15 @@ from pointtta_ros.streams.settings import CompletionStreamSettings, Registration
 
 @dataclass(frozen=True)
 class SourceSettings(StreamSettings):
-    topic: str = setting("", "The bag's cloud topic. Unset: the only one.")
+    topic: str = setting("", "The bag's cloud or depth topic. Unset: the only one.")
     columns: tuple[str, ...] = setting((), "The names of a table's, an array's or a .bin's columns, as in id x y z.")
+    camera_info_topic: str = setting("", "The bag's calibration. Unset: the one beside the depth, or /camera_info.")
+    mask_topic: str = setting("", "The bag's masks. Unset: /mask, if it is there.")
+    image_topic: str = setting("", "The bag's colour images. Unset: /image, if it is there.")
+    image_info_topic: str = setting("", "The calibration of both, if not the depth's. Unset: /image_info.")
+    intrinsics: tuple[float, ...] = setting((), "FX FY CX CY of image files.", unit="pixels", length=4, low=0, high=1e6)
+    mask: str = setting("", "A PNG with a segmenter's labels, 0 for none; for a folder, a folder of them.")
+    image: str = setting("", "A colour image of the same size; for a folder, a folder of them.")
     first_frame: int = setting(0, "Clouds to pass over at the start.", low=0)
     frames: int = setting(0, "The most clouds to process; 0 is all.", low=0)
     every: int = setting(1, "Process one cloud in this many.", low=1)
@@ -25,5 +32,3 @@ class CompletionReplaySettings(SourceSettings, CompletionStreamSettings):
 @dataclass(frozen=True)
 class RegistrationReplaySettings(SourceSettings, RegistrationStreamSettings):
     initial_pose_topic: str = setting("", "The bag's pose hints. Unset: /initial_pose, if it is there.")
-    image_topic: str = setting("", "The bag's images to draw on. Unset: /image, if it is there.")
-    camera_info_topic: str = setting("", "Their calibration. Unset: /camera_info, if it is there.")

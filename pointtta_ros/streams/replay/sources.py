@@ -3,16 +3,22 @@
 import contextlib
 import functools
 import logging
+import posixpath
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
+
+import numpy as np
 
 from pointtta_ros.errors import InputError
 from pointtta_ros.io.bag_reader import Bag, Record, natural_order, storage_files
 from pointtta_ros.io.clouds import CLOUD_SUFFIXES, TEXT_SUFFIXES, read_cloud
 from pointtta_ros.io.files import suffix_of
+from pointtta_ros.io.images import CAMERA_INFO, IMAGE
+from pointtta_ros.io.livox import LIVOX_CLOUDS
 from pointtta_ros.io.pointcloud2 import POINT_CLOUD, Cloud
 from pointtta_ros.io.units import METRES_PER
+from pointtta_ros.streams.replay.image_files import ImageFiles, is_depth_file
 from pointtta_ros.streams.replay.settings import SourceSettings
 from pointtta_ros.streams.synchroniser import Arrival, Synchroniser
 
@@ -36,19 +42,24 @@ class FileSource:
 
     def __init__(self, path: Path, settings: SourceSettings) -> None:
         self.path, self.settings, self.is_sequence = path, settings, settings.sequence
-        self.files = _cloud_files(path) if path.is_dir() else [path]
-        self.indices = chosen_indices(settings, len(self.files))
+        self.files = _cloud_files(path, bool(settings.intrinsics)) if path.is_dir() else [path]
+        self.indices, self._images = chosen_indices(settings, len(self.files)), ImageFiles(self.files, settings)
+        self.side_files = self._images.files
 
     def arrivals(self, synchroniser: Synchroniser) -> Iterator[Arrival]:
         for index in self.indices:
             file, time_ns = self.files[index], FIRST_FILE_NS + round(index * 1e9 / self.settings.file_rate_hz)
-            yield Arrival(
-                functools.partial(self._read, file, time_ns), FILE_FRAME, time_ns, time_ns, 0, index, file.name
+            read, messages = (
+                functools.partial(self._read, file, time_ns),
+                functools.partial(self._images.messages, file),
             )
+            yield Arrival(read, FILE_FRAME, time_ns, time_ns, 0, index, file.name, messages)
 
     def _read(self, file: Path, time_ns: int) -> Cloud:
+        if is_depth_file(file):
+            return Cloud(np.empty((0, 3)), FILE_FRAME, time_ns)
         units, label_field = self.settings.cloud_units, self.settings.label_field
-        read = read_cloud(file, units, [label_field] if label_field else [], self.settings.columns)
+        read = read_cloud(file, units, [label_field] if label_field else [], self.settings.columns, colour=True)
         scale = METRES_PER[units]  # the stream applies it, as it does to a message
         viewpoint = None if read.viewpoint is None else read.viewpoint / scale
         return Cloud(read.points / scale, FILE_FRAME, time_ns, read.fields, viewpoint)
@@ -61,9 +72,15 @@ class BagSource:
 
     def __init__(self, bag: Bag, settings: SourceSettings) -> None:
         self.bag, self.path, self.files, self.now_ns = bag, bag.path, bag.files, 0
+        self.side_files = list[Path]()
+        if unused := [name for name in ("intrinsics", "mask", "image") if getattr(settings, name)]:
+            raise InputError(f"{unused[0]} is for files, and {bag.path} is a bag; name its topics instead")
         given = {name[:-6]: topic for name, topic in settings.as_dict().items() if name.endswith("_topic") and topic}
         self._given = {name: "/" + topic.strip("/") for name, topic in given.items()}
-        self.topic = bag.find(settings.topic, [POINT_CLOUD], "--topic", skip=[*OWN_CLOUD_TOPICS, *self._given.values()])
+        self.topic = _input_topic(bag, settings.topic, [*OWN_CLOUD_TOPICS, *self._given.values()])
+        beside = posixpath.join(posixpath.dirname(self.topic), "camera_info")
+        if bag.topics[self.topic].msgtype == IMAGE and beside in bag.of_type(CAMERA_INFO):
+            self._given.setdefault("camera_info", beside)
         self.indices = chosen_indices(settings, bag.topics[self.topic].count)
 
     def arrivals(self, synchroniser: Synchroniser) -> Iterator[Arrival]:
@@ -111,6 +128,15 @@ class BagSource:
             log.warning("%s", error)
 
 
+def _input_topic(bag: Bag, wanted: str, skip: list[str]) -> str:
+    """Unless one is named, clouds go before depth images."""
+    clouds = (POINT_CLOUD, *LIVOX_CLOUDS)
+    if not wanted and set(bag.of_type(*clouds)) - set(skip):
+        return bag.find(wanted, clouds, "--topic", skip)
+    others = [name for name in bag.of_type(IMAGE) if "depth" not in name.lower()]
+    return bag.find(wanted, (*clouds, IMAGE), "--topic", [*skip, *others])
+
+
 def _raise(error: InputError) -> NoReturn:
     raise error
 
@@ -136,10 +162,12 @@ def open_source(path: Path, settings: SourceSettings) -> Iterator[Source]:
         yield FileSource(path, settings)
 
 
-def _cloud_files(folder: Path) -> list[Path]:
-    """Beside clouds of other formats, text files are taken for notes and labels."""
-    files = [each for each in folder.iterdir() if suffix_of(each, CLOUD_SUFFIXES) and not each.name.startswith(".")]
-    files = [each for each in files if suffix_of(each, CLOUD_SUFFIXES) not in (".csv", ".tsv", ".txt")] or files
+def _cloud_files(folder: Path, has_intrinsics: bool) -> list[Path]:
+    """Beside clouds of other formats, text files are taken for notes and labels, and PNG files for pictures."""
+    shown = [each for each in folder.iterdir() if not each.name.startswith(".")]
+    files, images = [each for each in shown if suffix_of(each, CLOUD_SUFFIXES)], list(filter(is_depth_file, shown))
+    plain = [each for each in files if suffix_of(each, CLOUD_SUFFIXES) not in (".csv", ".tsv", ".txt")]
+    files = plain or (images or files if has_intrinsics else files or images)
     if not files:
         raise InputError(f"{folder} holds no bag and no cloud files ({' '.join(CLOUD_SUFFIXES)})")
     return sorted(files, key=natural_order)
