@@ -41,6 +41,8 @@ def sources(settings: CompletionTrainingSettings, device: torch.device) -> tuple
     if settings.backbone != "small":
         return Examples(training, device), Examples(validation, device)
     count = SmallTransformer.input_points
+    if device.type == "cuda":  # there, simulating is no slower than learning
+        return Examples(training, device, count), Examples(validation, device, count)
     return ReplayBuffer(Examples(training, device, 2 * count), count), Examples(validation, device, count)
 
 

@@ -57,7 +57,7 @@ class CompletionTask(Task):
         super().__init__()
         self.network, self._settings, self._device = starting_network(settings).to(device), settings, device
         self._source, self._simulated = data[0], settings.dataset == "meshes"
-        self.graphable = self._simulated and settings.backbone == "fast"
+        self.graphable = self._simulated and settings.backbone != "crapcn"
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
             torch.manual_seed(0)
             self._held_out = [data[1](settings.batch) for _ in range(VALIDATION_BATCHES)]
