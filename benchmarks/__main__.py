@@ -18,6 +18,7 @@ STUDIES = {
     "livers": ("registration_cases:evaluate", "registration of frozen scans: TRE, gross errors and the gate"),
     "adaptation": ("registration_cases:compare", "the matcher's adaptation methods against each corruption"),
     "phantom": ("phantom:evaluate", "rigid and elastic error at the markers of a real deformed phantom"),
+    "patient": ("patient:evaluate", "a real patient from cloud, ridge and ligament, against the silhouette"),
     "priors": ("elastic_priors:evaluate", "the elastic priors side by side, on a folder of organ meshes"),
     "tracking": ("tracking_runs:evaluate", "simulated laparoscope sequences and sweeps of a folder of organ meshes"),
 }

@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from pointtta_ros.errors import InputError
+from pointtta_ros.geometry.transforms import rigid
 from pointtta_ros.registration.corruptions import CORRUPTIONS, SEVERITIES
 from pointtta_ros.registration.simulation.cases import simulate_case
 from pointtta_ros.registration.simulation.organs import Specimen
 
 PER_CASE = ("mesh", "corruption", "severity", "T_scan_model_mm", "targets_model_mm", "targets_scan_mm")
+GUIDANCE = ("T_hint_mm", "landmarks_model_mm", "landmarks_scan_mm")
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class FrozenCase:
     T_scan_model: np.ndarray
     targets_model: np.ndarray
     targets_scan: np.ndarray
+    T_hint: np.ndarray | None = None  # a rough `T_scan_model`
+    landmarks: np.ndarray | None = None  # 2 x N x 3: in the model, and in the scan
 
 
 def write_cases(path: str | Path, organs: Mapping[str, Specimen], kind: str, repeats: int = 6, seed: int = 0) -> None:
@@ -58,16 +62,22 @@ def read_cases(path: str | Path) -> list[FrozenCase]:
         with np.load(path) as file:
             start, points_mm = file["start"], file["points_mm"]
             columns = [file[name] for name in PER_CASE]
+            hints, *pairs = (file.get(name) for name in GUIDANCE)
     except (OSError, KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is not a file of registration cases: {error}") from error
     if len(start) < 2 or start[-1] != len(points_mm) or any(len(column) != len(start) - 1 for column in columns):
         raise InputError(f"{path} is empty or damaged: its arrays disagree on the number of cases or points")
     cases = []
     for index, (mesh, corruption, severity, T, before, after) in enumerate(zip(*columns, strict=True)):
-        T = T.astype(float)
-        T[:3, 3] /= 1000
         points, before, after = (
             each.astype(float) / 1000 for each in (points_mm[start[index] : start[index + 1]], before, after)
         )
-        cases.append(FrozenCase(index, str(mesh), str(corruption), int(severity), points, T, before, after))
+        guidance = () if hints is None else (in_metres(hints[index]), np.stack(pairs)[:, index] / 1000)
+        cases.append(
+            FrozenCase(index, str(mesh), str(corruption), int(severity), points, in_metres(T), before, after, *guidance)
+        )
     return cases
+
+
+def in_metres(T_mm: np.ndarray) -> np.ndarray:
+    return rigid(T_mm[:3, :3], T_mm[:3, 3] / 1000)

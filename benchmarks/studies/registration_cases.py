@@ -16,7 +16,8 @@ from benchmarks.studies.case_files import FrozenCase, read_cases
 from pointtta_ros.errors import InputError
 from pointtta_ros.evaluation.protocols.adaptation_table import AdaptationTableSettings, Trial, adaptation_tables
 from pointtta_ros.evaluation.results.tables import Table
-from pointtta_ros.geometry.transforms import transformed
+from pointtta_ros.geometry.sampling import unit
+from pointtta_ros.geometry.transforms import rigid, transformed
 from pointtta_ros.io.mesh_folders import read_meshes
 from pointtta_ros.io.mesh_repair import Mesh, repaired
 from pointtta_ros.io.meshes import read_mesh
@@ -27,12 +28,13 @@ if TYPE_CHECKING:
     from pointtta_ros.registration.registrar import Registrar
 
 GROSS_MM = 20.0
+ROUGH_POSE_ERROR = (0.01, np.radians(10))
 MISLEADING_MM, MISLEADING_RATIO = 10.0, 3.0
 NOTE = (
     "TRE is the mean distance of the inner targets from their true place. tre_mm and gross_share (over 20 mm) count "
     "refused cases too; elastic_tre_mm is of accepted ones. time_ms is the median of register. With scale "
     "unknown, each scan is first scaled by 0.5-2, and errors are in the model's size; a scaleless set is "
-    "always registered so, and placed by the scale that was found. A target of an "
+    "registered as relative depth, and scored in metres. A target of an "
     "accepted case misleads if its elastic error is over 10 mm and over three times the expected one."
 )
 TRUST_NOTE = (
@@ -52,7 +54,8 @@ class CaseFileSettings(Settings):
 
 @dataclass(frozen=True)
 class RegistrationCaseSettings(CaseFileSettings, RegistrationSettings):
-    pass
+    guidance: str = setting("none", "What to give of a case's own guidance.", choices=("none", "pose", "landmarks"))
+    guidance_offset_m: float = setting(0.0, "Move it this far in a random direction.", unit="m", low=0, high=1)
 
 
 @dataclass(frozen=True)
@@ -111,10 +114,10 @@ def evaluate(data: Path, options: RegistrationCaseSettings) -> list[Table]:
     rows = []
     for organ, group in tqdm(_by_organ(data, options), "organs", leave=False, disable=None):
         for scaleless in {each.scaleless for each in group}:
-            scale = "unknown" if scaleless else options.scale
+            scale = "relative" if scaleless and options.scale == "metric" else options.scale
             registrar = Registrar((organ.vertices, organ.faces), **settings | {"scale": scale})
             registrar.warm_up()
-            rows += [_scored(registrar, each) for each in group if each.scaleless == scaleless]
+            rows += [_scored(registrar, each, options) for each in group if each.scaleless == scaleless]
     rows.sort(key=lambda row: (row["set"], row["case"]))
     sets = dict.fromkeys(row["set"] for row in rows)
     summary = [{"set": name} | _summary([row for row in rows if row["set"] == name]) for name in sets]
@@ -127,13 +130,28 @@ def evaluate(data: Path, options: RegistrationCaseSettings) -> list[Table]:
     return [*tables, Table("Cases", rows, detail=True)]
 
 
-def _scored(registrar: "Registrar", listed: _Listed) -> dict[str, Any]:
+def rough_pose(T_scan_model: np.ndarray) -> dict[str, Any]:
+    return {"initial_pose": T_scan_model, "initial_pose_error": ROUGH_POSE_ERROR}
+
+
+def _guidance(case: FrozenCase, options: RegistrationCaseSettings) -> dict[str, Any]:
+    if options.guidance == "none":
+        return {}
+    if case.T_hint is None or case.landmarks is None:
+        raise InputError("these cases come with no guidance")
+    offset = options.guidance_offset_m * unit(np.random.default_rng(case.index).normal(size=3))
+    if options.guidance == "pose":
+        return rough_pose(rigid(np.eye(3), offset) @ case.T_hint)
+    return {"landmarks": (case.landmarks[0], case.landmarks[1] + offset)}
+
+
+def _scored(registrar: "Registrar", listed: _Listed, options: RegistrationCaseSettings) -> dict[str, Any]:
     case = listed.case
-    scale = 2 ** np.random.default_rng(case.index).uniform(-1, 1) if registrar.settings.scale == "unknown" else 1.0
+    scale = 2 ** np.random.default_rng(case.index).uniform(-1, 1) if registrar.settings.scale != "metric" else 1.0
     points, began = case.points * scale, time.perf_counter()
-    fit = registrar.register(points, listed.viewpoint)
+    fit = registrar.register(points, listed.viewpoint, **_guidance(case, options))
     row: dict[str, Any] = {"time_ms": 1000 * (time.perf_counter() - began)}
-    scale = fit.scale if listed.scaleless else scale  # as the node publishes it
+    scale = fit.scale if listed.scaleless or options.scale == "relative" else scale  # as the node publishes it
     row |= {"tre_mm": _tre_mm(case, fit.apply(case.targets_model) / scale), "expected_mm": 1000 * fit.expected_error_m}
     if registrar.settings.elastic:
         bent = registrar.deform(points, fit)

@@ -11,9 +11,10 @@ import numpy as np
 from tqdm import tqdm
 
 from benchmarks.studies.hazards import HAZARDS, hazard_sequence
-from benchmarks.studies.registration_cases import GROSS_MM, misleading
+from benchmarks.studies.registration_cases import GROSS_MM, misleading, rough_pose
 from pointtta_ros.errors import InputError
 from pointtta_ros.evaluation.results.tables import Table
+from pointtta_ros.geometry.transforms import rigid
 from pointtta_ros.io.meshes import MESH_SUFFIXES
 from pointtta_ros.registration.settings import RegistrationSettings
 from pointtta_ros.registration.simulation import Specimen
@@ -74,8 +75,8 @@ def evaluate(data: Path, options: TrackingSettings) -> list[Table]:
             "organ": name,
             "alone_share": np.mean([registrar.register(each.points).accepted for each in frames[::5]]),
         }
-        for label, odometry in [("swept", False), ("odometry", True)]:
-            run = followed(registrar, frames, odometry)
+        for label in ("swept", "odometry", "guided"):
+            run = followed(registrar, frames, label == "odometry", label == "guided")
             row |= {f"{label}_share": run["accepted_share"], f"{label}_worst_mm": run["worst_mm"]}
         sweeps.append(row)
         for hazard in HAZARDS:
@@ -83,7 +84,7 @@ def evaluate(data: Path, options: TrackingSettings) -> list[Table]:
             hazards[hazard] += target_errors(registrar, slowly, odometry=hazard == "frozen")
     return [
         Table("Sequences", sequences, NOTE),
-        Table("Sweeps", sweeps, "The share of small views given a pose."),
+        Table("Sweeps", sweeps, "The share of small views given a pose. guided has a rough one in its first frame."),
         Table("Hazards", [{"hazard": name} | _hazard_row(frames) for name, frames in hazards.items()], HAZARD_NOTE),
     ]
 
@@ -125,14 +126,21 @@ def _hazard_row(frames: list[TargetErrors]) -> dict[str, float]:
     }
 
 
-def followed(registrar: "Registrar", frames: Iterable[SequenceFrame], odometry: bool = False) -> dict[str, Any]:
+def followed(
+    registrar: "Registrar", frames: Iterable[SequenceFrame], odometry: bool = False, guided: bool = False
+) -> dict[str, Any]:
     """Tracks a sequence from a fresh start, and sums up how it went."""
     registrar.reset()
     rows, jitters, last_misses = [], [], None
     in_view = false_poses = waited = longest_wait = 0
-    for frame in frames:
+    for index, frame in enumerate(frames):
+        given = (
+            rough_pose(rigid(np.eye(3), (0.006, 0.006, -0.005)) @ frame.T_scan_model) if guided and not index else {}
+        )
         began = time.perf_counter()
-        fit = registrar.track(frame.points, frame.stamp_s, T_world_scan=frame.T_world_scan if odometry else None)
+        fit = registrar.track(
+            frame.points, frame.stamp_s, T_world_scan=frame.T_world_scan if odometry else None, **given
+        )
         tracked = time.perf_counter()
         if frame.event:
             false_poses, waited, last_misses = false_poses + fit.accepted, 1, None

@@ -25,6 +25,7 @@ HIDDEN_PER_SEEN_THROUGH = 2.0
 LEAST_RELIEF, LEAST_SHEET_MISFIT = 1.1, 0.8  # a simple surface's scatter, over that of the organ
 DEVIATION_PER_MEDIAN = 1.48
 MOST_STRAIN, USUAL_LOOSENESS, NOISE_RADIUS = 0.85, 0.3, 7.0  # under the strain of almost all other objects
+GUIDED_STRAIN_FACTOR = 2.5  # near one given pose, another object seldom fits by chance
 # A much bent organ fits a smooth lump too, so it needs a wider margin.
 WARY_ERRORS, WARY_FACTORS = (10.0, 13.0, 16.0), (1.0, 2.0, 2.5)
 CHECKED_POINTS = 128
@@ -56,12 +57,20 @@ def too_few(count: int) -> Refusal | None:
 
 def judged(scan: Scan, posterior: Posterior, margin: float, source: Source, settings: RegistrationSettings) -> Verdict:
     refusal = (
-        _mismatch(posterior.organ, scan, posterior.estimate)
+        _contradicted(scan, posterior)
+        or _mismatch(posterior.organ, scan, posterior.estimate)
         or _ambiguous(scan, posterior, margin, settings)
-        or _other_surface(scan, posterior)
+        or (None if any(term.marks_organ for term in scan.guidance) else other_surface(scan, posterior))
     )
     viewpoint = None if scan.viewpoint is None else transformed(scan.T_scan_centred, scan.viewpoint)
-    return Verdict(posterior, source, margin, refusal, viewpoint)
+    return Verdict(posterior, source, margin, refusal, viewpoint, scan.guidance, scan.surroundings is not None)
+
+
+def _contradicted(scan: Scan, posterior: Posterior) -> Refusal | None:
+    for term in scan.guidance:
+        if term.is_contradicted(posterior.estimate.placement(posterior.organ, scan)):
+            return Refusal(Cause.CONTRADICTED, f"no pose fits both the scan and {term.name}, within its stated error")
+    return None
 
 
 def _mismatch(organ: Organ, scan: Scan, estimate: Estimate) -> Refusal | None:
@@ -79,12 +88,14 @@ def _mismatch(organ: Organ, scan: Scan, estimate: Estimate) -> Refusal | None:
 
 def _ambiguous(scan: Scan, posterior: Posterior, margin: float, settings: RegistrationSettings) -> Refusal | None:
     estimate = posterior.estimate
-    if quadric_misfit(_inliers(scan, estimate, 2 * CHECKED_POINTS)) * scan.radius < LEAST_RELIEF * estimate.noise:
+    relief = math.inf if scan.is_pinned else quadric_misfit(_inliers(scan, estimate, 2 * CHECKED_POINTS)) * scan.radius
+    if relief < LEAST_RELIEF * estimate.noise:
         return Refusal(
             Cause.DEGENERATE,
             "a plane, ball or tube fits the scan as well as the organ does; show an edge or more of it",
         )
-    needed = settings.min_margin * float(np.interp(posterior.own_rigid_error, WARY_ERRORS, WARY_FACTORS))
+    wariness = 1.0 if scan.is_pinned else float(np.interp(posterior.own_rigid_error, WARY_ERRORS, WARY_FACTORS))
+    needed = settings.min_margin * wariness
     if margin < needed:
         return Refusal(
             Cause.AMBIGUOUS, f"a different pose fits about as well (margin {margin:.2f}, under {needed:.2f})"
@@ -92,14 +103,15 @@ def _ambiguous(scan: Scan, posterior: Posterior, margin: float, settings: Regist
     return too_uncertain(posterior, settings)
 
 
-def _other_surface(scan: Scan, posterior: Posterior) -> Refusal | None:
+def other_surface(scan: Scan, posterior: Posterior) -> Refusal | None:
     estimate = posterior.estimate
     sheet_noise = DEVIATION_PER_MEDIAN * sheet_misfit(_inliers(scan, estimate, 4 * CHECKED_POINTS)) * scan.radius
     if sheet_noise < LEAST_SHEET_MISFIT * estimate.noise:
         return Refusal(Cause.NO_MATCH, "a smooth sheet, such as a drape, fits the scan better than the bent organ")
     # Bent far enough, an organ fits part of almost any object of its size. The cheap bound is tried first.
-    looseness = looseness_of(scan, estimate) if _strain(posterior, estimate.noise) > MOST_STRAIN else 0.0
-    if _strain(posterior, looseness) > MOST_STRAIN:
+    most = MOST_STRAIN * (GUIDED_STRAIN_FACTOR if scan.is_pinned else 1)
+    looseness = looseness_of(scan, estimate) if _strain(posterior, estimate.noise) > most else 0.0
+    if _strain(posterior, looseness) > most:
         return Refusal(
             Cause.NO_MATCH,
             f"the organ fits only loosely, {looseness * posterior.organ.unit_m * 1000:.1f} mm beyond the "
@@ -141,7 +153,8 @@ def hidden_share(organ: Organ, scan: Scan, estimate: Estimate) -> float:
         return 0.0
     if estimate.hinge:  # the field has the lobe where it was
         return HIDDEN_PER_SEEN_THROUGH * float(seen_through(organ, scan, estimate).mean())
-    eye, points = transformed(estimate.T, scan.viewpoint), moved(estimate.T, scan.points[:CHECKED_POINTS])
+    eye = transformed(estimate.T, scan.viewpoint)
+    points = moved(estimate.T, scan.with_relief(estimate.log_relief).points[:CHECKED_POINTS])
     return np.count_nonzero(organ.field.depth_crossed(eye, points, 10.0) > HIDDEN_DEPTH + estimate.bend) / len(points)
 
 

@@ -19,6 +19,7 @@ from pointtta_ros.registration.gate import LEAST_POINTS, hidden_share, judged, t
 from pointtta_ros.registration.organ.model import Organ
 from pointtta_ros.registration.organ.modes import MODE_COUNT
 from pointtta_ros.registration.scan import Scan
+from pointtta_ros.registration.search.guided import add_rivals, guided_hypotheses, unguided, weighed
 from pointtta_ros.registration.search.hinges import HingeSearch
 from pointtta_ros.registration.search.hypotheses import DIFFERENT, Hypotheses
 from pointtta_ros.registration.search.poses import PoseSearch
@@ -42,6 +43,7 @@ SURE_BEND = 10.0  # a wrong pose can fit by bending a lot, so such a fit earns a
 SURE_EXCESS = 3.0  # and so does one that the scan speaks against by this RMS
 FAINT_EXCESS = 1.0  # the modes can hide most of a lifted lobe, so even this earns a closer look for a hinge
 RETRIES = 2
+LOG_RELIEFS = (-0.35, 0.35)  # at which relative depth is searched again
 LOOSE_WIDTH = 12.0  # a much bent organ lies about this far from its best rigid pose
 LEAST_LOOSE_SHARE = 0.5  # in a scan that is mostly clutter, a loose fit finds only clutter
 ASKED_ABOUT = (Cause.AMBIGUOUS, Cause.NO_MATCH, Cause.FREE_SPACE, Cause.UNCERTAIN)  # another pose could lift these
@@ -78,6 +80,8 @@ class Locator:
                 again = self._by_matcher(replace(scan, viewpoint=None), settings, hints)
                 return found if again.refusal else again
             return found
+        if scan.is_pinned:
+            return self._guided(scan, settings, hints, followed)
         hypotheses = self._searched(scan, hints, followed)
         if effort is Effort.QUICK and hypotheses.margin < settings.min_margin:
             return self._judged(hypotheses, settings)
@@ -94,7 +98,7 @@ class Locator:
                 return verdict
         self._search_again(hypotheses)
         hides = hidden_share(self.organ, hypotheses.scan, hypotheses.best.estimate) > SURE_HIDDEN_SHARE
-        if scan.viewpoint is not None and (hypotheses.margin < SURE_MARGIN or hides):
+        if scan.viewpoint is not None and not scan.free_shift and (hypotheses.margin < SURE_MARGIN or hides):
             # A cloud that is not in its sensor's frame has its viewpoint in the wrong place.
             blind = self._searched(replace(scan, viewpoint=None), hints, followed)
             if blind.best.score > hypotheses.best.score + BLIND_GAIN:
@@ -134,7 +138,7 @@ class Locator:
     @cached_property
     def _matcher(self) -> "LearnedMatcher | None":
         settings = self._settings
-        if settings.method == "search" or settings.scale == "unknown":
+        if settings.method == "search" or settings.scale != "metric":
             return None
         from pointtta_ros.registration.learned.proposer import LearnedMatcher
 
@@ -160,10 +164,32 @@ class Locator:
         hypotheses.try_hinges(self._hinges, CLEAR_HINGE_GAIN)
         return hypotheses
 
-    def _search_again(self, hypotheses: Hypotheses) -> None:
-        for attempt in range(1, 1 + RETRIES):
-            hypotheses.add_rigid(*self.search(hypotheses.scan, attempt), Source.SEARCH)
-        hypotheses.try_hinges(self._hinges, FAINT_HINGE_GAIN)
+    def _guided(
+        self, scan: Scan, settings: RegistrationSettings, hints: Sequence[np.ndarray], followed: Posterior | None
+    ) -> Verdict:
+        guided = guided_hypotheses(self.organ, self.search, scan)
+        free = Hypotheses(self.organ, unguided(guided.scan))
+        free.add_rigid(*self.search(free.scan), Source.SEARCH)
+        self._offer(free, hints, Source.HINT)
+        self._search_again(free, hinges=False)
+        add_rivals(guided, free)
+        if followed:
+            guided.add_bent(followed.start_for(guided.scan, followed.T_scan_model).flexible(), Source.TRACKED)
+        guided.try_hinges(self._hinges, CLEAR_HINGE_GAIN, 1)
+        for each in (guided, free):
+            each.retry()
+        margin, refusal = weighed(guided, free)
+        verdict = judged(guided.scan, self._finished(guided, settings), margin, guided.best.source, settings)
+        if refusal:  # the best guess is then the scan's own
+            return replace(self._judged(free, settings), refusal=refusal)
+        return verdict
+
+    def _search_again(self, hypotheses: Hypotheses, hinges: bool = True) -> None:
+        for attempt, log_relief in enumerate(LOG_RELIEFS if hypotheses.scan.free_shift else [0.0] * RETRIES, 1):
+            found = self.search(hypotheses.scan.with_relief(log_relief), attempt)
+            hypotheses.add_rigid(*found, Source.SEARCH, log_relief)
+        if hinges:
+            hypotheses.try_hinges(self._hinges, FAINT_HINGE_GAIN)
 
     def _search_loosely(self, hypotheses: Hypotheses) -> None:
         found = [self.search(hypotheses.scan, attempt, LOOSE_WIDTH)[0] for attempt in range(1 + RETRIES)]
@@ -197,7 +223,7 @@ class Locator:
         estimate = refined(self.organ, hypotheses.scan, estimate, last)
         against = (find(self.organ, hypotheses.scan, estimate) for find in (free_space_variance, unexplained_variance))
         excess_variance = sum(against, hypotheses.ambiguity())
-        return Posterior(self.organ, estimate, hypotheses.scan.T_scan_centred, settings.min_error_m, excess_variance)
+        return Posterior.of(self.organ, estimate, hypotheses.scan, settings.min_error_m, excess_variance)
 
     def _by_matcher(self, scan: Scan, settings: RegistrationSettings, hints: Sequence[np.ndarray]) -> Verdict:
         """The matcher's own pose, unrefined. The search only serves the gate, as the witness of its error."""

@@ -6,20 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from pointtta_ros.arguments import checked_array, checked_pose, checked_viewpoint
+from pointtta_ros.arguments import checked_array, checked_pose
 from pointtta_ros.errors import InputError
 from pointtta_ros.geometry.transforms import rigid, transformed
 from pointtta_ros.learning.devices import choose_device
 from pointtta_ros.registration.blas import one_blas_thread
 from pointtta_ros.registration.elastic.posterior import Posterior
 from pointtta_ros.registration.elastic.solver import Stage, refined
+from pointtta_ros.registration.finding import OrganFinder
 from pointtta_ros.registration.gate import LEAST_POINTS, too_few, unusable
+from pointtta_ros.registration.guidance.given import Guidance
 from pointtta_ros.registration.locator import Locator
+from pointtta_ros.registration.observation import Observation
 from pointtta_ros.registration.organ.mesh import organ_mesh
 from pointtta_ros.registration.organ.model import Organ
 from pointtta_ros.registration.organ.modes import MODE_COUNT
 from pointtta_ros.registration.results import Deformation, Fit
-from pointtta_ros.registration.scan import Scan, guessed_unit, selected
+from pointtta_ros.registration.scan import Scan
 from pointtta_ros.registration.settings import RegistrationSettings
 from pointtta_ros.registration.tracking.freezing import FreezeWatch
 from pointtta_ros.registration.tracking.tracker import STEADINESS, OrganTracker
@@ -51,7 +54,8 @@ class Registrar:
         with one_blas_thread():
             self.organ = Organ(self.mesh, self.settings.cache_dir)
         self._locator = Locator(self.organ, self.device, self.settings)
-        self._tracker, self._freezing = OrganTracker(self._locator), FreezeWatch()
+        self._finder = OrganFinder(self._locator)
+        self._tracker, self._freezing = OrganTracker(self._locator, self._finder), FreezeWatch()
 
     def register(
         self,
@@ -59,17 +63,22 @@ class Registrar:
         viewpoint: Viewpoint = (0.0, 0.0, 0.0),
         initial_pose: np.ndarray | None = None,
         labels: np.ndarray | None = None,
+        **guidance: Any,
     ) -> Fit:
-        """The organ's pose in one scan. `viewpoint` is None if unknown; `initial_pose` is only a hint."""
-        viewpoint, hints = checked_viewpoint(viewpoint), self._hints(initial_pose)
-        points = self._selected(points, labels)
-        if refusal := too_few(len(points)):
-            return self._unfitted(points, refusal, hints)
-        scan = self._scan(points, viewpoint, None)
-        if refusal := unusable(scan, self.organ):
-            return self._unfitted(points, refusal, hints)
+        """The organ's pose in one scan. `viewpoint` is None if unknown; keywords are the fields of `Guidance`.
+
+        `initial_pose` is only a hint, unless it has an `initial_pose_error`.
+        """
+        given = Observation.of(self.organ, self.settings, points, viewpoint, initial_pose, labels, Guidance(**guidance))
+        if refusal := too_few(len(given.points)):
+            return self._unfitted(given, refusal)
+        scan = given.scan(None)
+        refusal = unusable(scan, self.organ)
         with one_blas_thread():
-            return self._fit(self._locator.locate(scan, self.settings, hints), labels)
+            verdict = None if refusal else self._locator.locate(scan, self.settings, given.hints)
+            if found := self._finder.found(given, verdict, self.settings):
+                verdict = found[1]
+            return self._fit(verdict, given) if verdict else self._unfitted(given, refusal)
 
     def track(
         self,
@@ -79,37 +88,41 @@ class Registrar:
         initial_pose: np.ndarray | None = None,
         labels: np.ndarray | None = None,
         T_world_scan: np.ndarray | None = None,
+        **guidance: Any,
     ) -> Fit:
         """As `register`, from the last accepted pose; it searches again when lost. `T_world_scan` is odometry."""
         stamp_s = float(checked_array("stamp_s", stamp_s, ()))
-        viewpoint, hints = checked_viewpoint(viewpoint), self._hints(initial_pose)
         odometry = None if T_world_scan is None else checked_pose("T_world_scan", T_world_scan)
-        points = self._selected(points, labels)
-        motion = self._tracker.advance(stamp_s, odometry, self.settings.max_gap_s)
+        given = Observation.of(self.organ, self.settings, points, viewpoint, initial_pose, labels, Guidance(**guidance))
+        motion = self._tracker.advance(stamp_s, odometry, self.settings)
+        points = given.points
         if refusal := too_few(len(points)) or self._freezing.check(points, odometry, self._tracker.scale or 1.0):
             self._tracker.lose()
-            return self._unfitted(points, refusal, hints)
-        scan = self._scan(points, viewpoint, self._tracker.scale)
+            return self._unfitted(given, refusal)
         with one_blas_thread():
-            verdict = self._tracker.track(scan, hints, motion, self.settings)
-            fit = self._fit(verdict, labels) if verdict else self._unfitted(points, unusable(scan, self.organ), hints)
+            verdict = self._tracker.track(given, motion, self.settings)
+            fit = self._fit(verdict, given) if isinstance(verdict, Verdict) else self._unfitted(given, verdict)
         return replace(fit, repeated=self._freezing.repeated)
 
     def deform(self, points: np.ndarray, fit: Fit) -> Deformation:
-        """The organ bent to the scan, starting from any fit of it."""
+        """The organ bent to the scan, starting from any fit of it. The fit's guidance holds for this too."""
         if not isinstance(fit, Fit):
             raise InputError(f"fit must be a Fit, not a {type(fit).__name__}; for a bare pose, give Fit(T_scan_model)")
         T_scan_model = checked_pose("fit.T_scan_model", fit.T_scan_model, may_scale=True)
-        points = self._selected(points, fit.labels)
-        if len(points) < LEAST_POINTS:
+        viewpoint = np.zeros(3) if self.settings.scale == "relative" else fit.viewpoint
+        given = Observation.of(self.organ, self.settings, points, viewpoint, None, fit.labels)
+        if len(given.points) < LEAST_POINTS:
             return Deformation(T_scan_model)
-        scan = self._scan(points, fit.viewpoint, float(np.linalg.norm(T_scan_model[:3, 0])))
+        known = fit.verdict if fit.verdict and self._is_own(fit, fit.verdict.posterior) else None
+        start = known.posterior.T_scan_model if known else given.in_scan_units(T_scan_model)
+        given = replace(given, terms=known.guidance if known else ())
+        scan = self._finder.masked(given, known.posterior, start) if known and known.masks_itself else None
+        scan = scan or given.scan(float(np.linalg.norm(start[:3, 0])))
         if unusable(scan, self.organ) and fit.source != Source.SWEEP.value:
             return Deformation(T_scan_model)
         with one_blas_thread():
-            posterior = self._bent(scan, fit, T_scan_model).unfolded()
-            error_m = posterior.expected_errors_m[1]
-            return Deformation(posterior.T_scan_model, error_m, posterior.rms_m, posterior)
+            posterior = self._bent(scan, known, start).unfolded()
+            return Deformation(_reported(posterior), posterior.expected_errors_m[1], posterior.rms_m, posterior)
 
     def reset(self) -> None:
         """Forgets the tracked pose, the sweep and continual adaptation."""
@@ -144,36 +157,30 @@ class Registrar:
             self.settings = settings
             self.reset()
 
-    def _selected(self, points: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
-        return selected(points, labels, self.settings.organ_label, self.settings.region)
+    def _is_own(self, fit: Fit, posterior: Posterior) -> bool:
+        """Whether the fit still has the pose that this registrar gave it."""
+        is_same = posterior.organ is self.organ and np.array_equal(_reported(posterior), fit.T_scan_model)
+        return is_same and posterior.T_reported is None
 
-    def _hints(self, pose: np.ndarray | None) -> list[np.ndarray]:
-        return [] if pose is None else [checked_pose("initial_pose", pose, self.settings.scale == "unknown")]
-
-    def _scan(self, points: np.ndarray, viewpoint: np.ndarray | None, scale: float | None) -> Scan:
-        if self.settings.scale == "metric":
-            return Scan.of(points, viewpoint, self.organ.unit_m)
-        return Scan.of(points, viewpoint, scale * self.organ.unit_m if scale else guessed_unit(points), True)
-
-    def _bent(self, scan: Scan, fit: Fit, T_scan_model: np.ndarray) -> Posterior:
-        known = fit.posterior
-        if known and known.organ is self.organ and known.T_reported is None and known.T_scan_model is fit.T_scan_model:
-            if fit.source == Source.SWEEP.value:  # it was bent to more than this scan shows
+    def _bent(self, scan: Scan, verdict: Verdict | None, T_scan_model: np.ndarray) -> Posterior:
+        if verdict:
+            known = verdict.posterior
+            if verdict.source is Source.SWEEP:  # it was bent to more than this scan shows
                 return known
             start = known.start_for(scan, T_scan_model).flexible()
-            if fit.source == Source.TRACKED.value:
+            if verdict.source is Source.TRACKED:
                 estimate = refined(self.organ, scan, start, DEFORM_TRACKED, steadiness=STEADINESS)
             else:
                 estimate = refined(self.organ, scan, start, *(DEFORM if known.estimate.bend else DEFORM[1:]))
             if estimate.fits_like(known.estimate):
-                return replace(known, estimate=estimate, T_scan_centred=scan.T_scan_centred)
+                return Posterior.of(self.organ, estimate, scan, known.min_error_m, known.excess_variance)
         found = self._locator.bent_from(scan, T_scan_model, self.settings)
         return replace(found, estimate=refined(self.organ, scan, found.estimate.flexible(), *DEFORM))
 
-    def _fit(self, verdict: Verdict, labels: np.ndarray | None) -> Fit:
+    def _fit(self, verdict: Verdict, given: Observation) -> Fit:
         posterior, estimate = verdict.posterior, verdict.posterior.estimate
         return Fit(
-            T_scan_model=posterior.T_scan_model,
+            T_scan_model=_reported(posterior),
             accepted=not verdict.refusal,
             reason=str(verdict.refusal or ""),
             expected_error_m=posterior.expected_errors_m[0],
@@ -184,12 +191,19 @@ class Registrar:
             residual_m=estimate.noise * self.organ.unit_m,
             margin=verdict.margin,
             viewpoint=verdict.viewpoint,
-            labels=labels,
-            posterior=posterior,
+            labels=given.labels,
+            verdict=verdict,
+            **given.depth_correction(posterior),
         )
 
-    def _unfitted(self, points: np.ndarray, refusal: Refusal | None, hints: list[np.ndarray]) -> Fit:
-        """A refusal that no pose was fitted for: the hint, or the organ put where the points are."""
+    def _unfitted(self, given: Observation, refusal: Refusal | None) -> Fit:
+        """A refusal that no pose was fitted for: the initial pose, or the organ put where the points are."""
         middle = transformed(self.organ.T_model_organ, self.organ.probes.mean(0))
-        T = rigid(np.eye(3), np.median(points, axis=0) - middle) if len(points) else np.eye(4)
-        return Fit(hints[0] if hints else T, reason=str(refusal))
+        T = rigid(np.eye(3), np.median(given.points, axis=0) - middle) if len(given.points) else np.eye(4)
+        return Fit(T if given.initial_pose is None else given.initial_pose, reason=str(refusal))
+
+
+def _reported(posterior: Posterior) -> np.ndarray:
+    """In the scan's units or, for relative depth, in metres."""
+    T = posterior.T_scan_model
+    return T if posterior.camera is None else np.diag([1 / posterior.scale] * 3 + [1.0]) @ T

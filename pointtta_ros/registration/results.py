@@ -10,6 +10,7 @@ from pointtta_ros.geometry.transforms import transformed
 
 if TYPE_CHECKING:
     from pointtta_ros.registration.elastic.posterior import Posterior
+    from pointtta_ros.registration.verdicts import Verdict
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,19 +23,30 @@ class Fit:
     expected_error_m: float = 1.0  # mean error inside the organ under this rigid pose, deformation included
     covariance: np.ndarray = field(default_factory=lambda: np.eye(6))  # of `T_rigid`: position, then turn, scan axes
     scale: float = 1.0  # the scan's units in a metre
-    source: str = ""  # search, learned, hint, tracked or sweep
+    source: str = ""  # search, learned, hint, guided, tracked or sweep
     inlier_share: float = 0.0
     residual_m: float = 0.0  # the scatter of inliers about the bent surface
     margin: float = 0.0  # by how much the best different pose lost
     repeated: bool = False  # `track` was given the same cloud as the time before
+    depth_factor: float = 1.0  # of relative depth: metres are 1 / (depth_factor / depth + depth_shift_per_m)
+    depth_shift_per_m: float = 0.0
     viewpoint: np.ndarray | None = field(default=None, repr=False)
     labels: np.ndarray | None = field(default=None, repr=False)
-    posterior: "Posterior | None" = field(default=None, repr=False)
+    verdict: "Verdict | None" = field(default=None, repr=False)
+
+    @property
+    def posterior(self) -> "Posterior | None":
+        return self.verdict.posterior if self.verdict else None
 
     @property
     def T_rigid(self) -> np.ndarray:
         """The pose in the scan's frame once that is divided by `scale`."""
         return np.diag([1 / self.scale] * 3 + [1.0]) @ self.T_scan_model
+
+    def corrected(self, points: np.ndarray) -> np.ndarray:
+        """The scan's points where `apply` expects them. Only those of relative depth change."""
+        points = _checked(points)
+        return points / (self.depth_factor + self.depth_shift_per_m * points[..., 2:])
 
     def apply(self, points: np.ndarray) -> np.ndarray:
         """Model-frame points, moved rigidly into the scan's frame."""

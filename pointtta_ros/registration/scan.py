@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.linalg import lapack
@@ -15,14 +16,21 @@ from pointtta_ros.geometry.ordering import ascending, shuffled_rows
 from pointtta_ros.geometry.sampling import unit
 from pointtta_ros.geometry.transforms import rigid
 from pointtta_ros.geometry.voxels import usable_points, voxelise
+from pointtta_ros.registration.elastic.jacobian import relief_stretch
 from pointtta_ros.registration.labels import is_organ
 from pointtta_ros.registration.surfaces import smooth_surfaces
+
+if TYPE_CHECKING:
+    from pointtta_ros.registration.guidance.terms import Term
 
 VOXEL = 2.5
 PATCH_CELL = 10.0
 LEAST_IMAGE = 35.0  # depth bias varies no faster across a small scan than across one of this spread
 FARTHEST_VIEWPOINT = 2000.0  # no camera resolves an organ from there: it is the origin of some other frame
 MOST_GIVEN, MOST_READ, MOST_AVERAGED, MOST_POINTS = 50_000_000, 50_000, 12_000, 3072
+SCORE_DEVIATION = 0.07  # a pose that scores this much less is e times less likely to be the right one
+FULL_PATCHES = 150  # a scan with fewer patches on the organ wins by chance more easily
+USUAL_DEPTH_M = 0.125
 FREE_SCALE_RADIUS = 50.0  # the median distance from its middle that a scan of unknown scale is given
 
 
@@ -32,6 +40,9 @@ class Scan:
     viewpoint: np.ndarray | None
     T_scan_centred: np.ndarray  # back to the caller's frame and units
     free_scale: bool = False
+    free_shift: bool = False  # of its inverse depth along z
+    guidance: tuple["Term", ...] = ()
+    surroundings: np.ndarray | None = None  # a sample of the whole cloud, if the fit itself has masked it
 
     @classmethod
     def of(cls, points: np.ndarray, viewpoint: np.ndarray | None, unit_m: float, free_scale: bool = False) -> "Scan":
@@ -55,6 +66,18 @@ class Scan:
         T = self.T_scan_centred @ np.diag([1 / factor] * 3 + [1.0])
         return replace(self, points=self.points * np.float32(factor), viewpoint=viewpoint, T_scan_centred=T)
 
+    def with_relief(self, log_relief: float) -> "Scan":
+        """With inverse depth shifted, so that the middle stays and the relief about it grows by that factor."""
+        if not log_relief or self.viewpoint is None:
+            return self
+        rays = self.points - self.viewpoint
+        stretches = relief_stretch(rays[:, 2] / -self.viewpoint[2], log_relief)
+        return replace(self, points=(self.viewpoint + rays * stretches[:, None]).astype(np.float32))
+
+    @property
+    def is_pinned(self) -> bool:
+        return any(term.pins_pose for term in self.guidance)
+
     @cached_property
     def radius(self) -> float:
         """Half of the points are within this of the middle."""
@@ -64,6 +87,11 @@ class Scan:
     def patches(self) -> np.ndarray:
         """The coarse voxel of each point."""
         return voxelise(self.points, PATCH_CELL).of_point
+
+    @cached_property
+    def score_per_nat(self) -> float:
+        """What other evidence is worth, beside a point's mean log likelihood."""
+        return SCORE_DEVIATION / size_of(self.patches.max() + 1)
 
     @cached_property
     def surfaces(self) -> np.ndarray:
@@ -100,6 +128,19 @@ def selected(points: np.ndarray, labels: np.ndarray | None, label: int, region: 
         if len(rows) >= MOST_AVERAGED or len(some) == len(points):
             break
     return some if len(rows) == len(some) else some.take(rows, axis=0)
+
+
+def size_of(patches: float) -> float:
+    """How much a lead in the score counts."""
+    return min(1.0, patches / FULL_PATCHES) ** 0.75
+
+
+def depth_factor(points: np.ndarray, viewpoint: np.ndarray | None) -> float:
+    """What brings relative depth to a usual size. A network's own factor changes from frame to frame."""
+    depth = float(quantile(points[:: len(points) // 8192 + 1, 2], 0.5)) if len(points) else USUAL_DEPTH_M
+    if viewpoint is None or viewpoint.any() or depth <= 0:
+        raise InputError("with scale relative, the scan must be in the camera's optical frame: at the origin, z ahead")
+    return USUAL_DEPTH_M / depth
 
 
 def guessed_unit(points: np.ndarray) -> float:

@@ -19,7 +19,26 @@ class RegistrationSettings(LearnedSettings, DeviceSettings):
         choices=("auto", "search", "learned"),
     )
     scale: str = setting(
-        "metric", "unknown also finds the scan's scale, as monocular input needs.", choices=("metric", "unknown")
+        "metric",
+        "unknown also finds the scan's scale. relative also finds a shift of its inverse depth, as monocular depth needs.",
+        choices=("metric", "unknown", "relative"),
+    )
+    view_direction: tuple[float, ...] = setting(
+        (),
+        "Roughly where the camera looks, in the patient's LPS axes: 0 1 1 from the navel.",
+        length=3,
+        low=-1e9,
+        high=1e9,
+        live=True,
+    )
+    view_direction_error_rad: float = setting(
+        0.5, "How far off that may be.", unit="rad", low=0.01, high=1.6, live=True
+    )
+    landmark_error_m: float = setting(
+        0.005, "How far apart a picked pair usually is.", unit="m", low=1e-4, high=0.1, live=True
+    )
+    curve_error_m: float = setting(
+        0.003, "How far off a drawn curve or silhouette usually is.", unit="m", low=1e-4, high=0.1, live=True
     )
     max_error_m: float = setting(
         0.015,
@@ -55,5 +74,7 @@ class RegistrationSettings(LearnedSettings, DeviceSettings):
         super().__post_init__()
         if any(least >= greatest for least, greatest in zip(self.region[:3], self.region[3:], strict=True)):
             raise InputError(f"region must be the least x, y, z and then greater ones, not {list(self.region)}")
-        if self.method == "learned" and self.scale == "unknown":
-            raise InputError("the matcher needs a metric scan; with scale unknown, set method to auto or search")
+        if self.view_direction and not any(self.view_direction):
+            raise InputError("view_direction must not be zero; leave it unset if it is not known")
+        if self.method == "learned" and self.scale != "metric":
+            raise InputError(f"the matcher needs a metric scan; with scale {self.scale}, set method to auto or search")

@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pointtta_ros.registration.elastic.posterior import Posterior
+from pointtta_ros.registration.guidance.terms import Term
 
 
 class Source(Enum):
     SEARCH = "search"
     LEARNED = "learned"
     HINT = "hint"
+    GUIDED = "guided"
     TRACKED = "tracked"
     SWEEP = "sweep"
 
@@ -45,6 +47,8 @@ class Verdict:
     margin: float
     refusal: Refusal | None
     viewpoint: np.ndarray | None  # in the caller's frame, if it was used
+    guidance: tuple[Term, ...] = ()
+    masks_itself: bool = False  # the organ is a part of the cloud, which its fit picks out
 
     @property
     def cause(self) -> Cause | None:

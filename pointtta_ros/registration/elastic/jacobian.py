@@ -1,5 +1,7 @@
 """Distances from points to a deformed surface, and their derivatives: the rows of an elastic fit."""
 
+from typing import Any
+
 import numpy as np
 
 from pointtta_ros.kernels import kernel
@@ -9,6 +11,13 @@ from pointtta_ros.registration.search.descent import cayley_turned
 
 POSE_COLUMNS = 7  # turn, shift, log scale
 BIAS_DEGREES = (0, 1, 1, 2, 2, 2, 3, 3, 3, 3)
+MOST_STRETCH = 4.0
+
+
+@kernel(inline="always", fastmath=True)
+def relief_stretch(depth: Any, log_relief: Any) -> Any:
+    """The factor on a range when inverse depth is shifted. `depth` is 1 where nothing moves."""
+    return f32(1) / np.maximum(f32(1) + (f32(1) - np.exp(log_relief)) * (depth - f32(1)), f32(1 / MOST_STRETCH))
 
 
 @kernel(fastmath=True, error_model="numpy")
@@ -32,7 +41,7 @@ def surface_rows(
     `modes @ weights`, read at `feet`: where on the undeformed surface each point lies, updated in place.
     modes: X x Y x Z x 3 x K, on a grid.
     lens: the viewpoint, then two rows that take a unit ray to image coordinates of unit spread.
-    bias: none, or the `BIAS_DEGREES` polynomials' weights.
+    bias: none, or the `BIAS_DEGREES` polynomials' weights, perhaps followed by `relief_stretch`'s log_relief.
     hinge: none, or one that turns the surface after the modes have moved it.
     """
     T, bias, weights = T.astype(f32), bias.astype(f32), weights.astype(f32)
@@ -48,6 +57,10 @@ def surface_rows(
             terms = _polynomials(lens, dx, dy, dz)
             for k in range(len(terms)):
                 stretch += terms[k] * bias[k]
+            if len(bias) > len(terms):
+                shifted = relief_stretch(-dz / lens[0, 2], bias[len(terms)])
+                dx, dy, dz = dx * shifted, dy * shifted, dz * shifted
+                px, py, pz = dx + lens[0, 0], dy + lens[0, 1], dz + lens[0, 2]
         x, y, z = _turned(T, px + stretch * dx, py + stretch * dy, pz + stretch * dz)
         u, v, w = x + T[0, 3], y + T[1, 3], z + T[2, 3]
         if len(hinge):
@@ -79,6 +92,8 @@ def surface_rows(
             terms = _polynomials(lens, dx, dy, dz)
             for k in range(len(terms)):
                 rows[n, POSE_COLUMNS + k] = along * terms[k]
+            if len(bias) > len(terms):
+                rows[n, POSE_COLUMNS + len(terms)] = along * (-dz / lens[0, 2] - f32(1))
         a, b, c = rest[0] * gain, rest[1] * gain, rest[2] * gain
         one, two, start = np.uint64(count), np.uint64(2 * count), np.uint64(first)
         for m in range(one):

@@ -19,6 +19,7 @@ from pointtta_ros.registration.scan import Scan
 # A moderate bend may be the visible end of a large one; a large one that is seen is mostly all there is.
 BENDS, INFLATIONS = (0.0, 6.0, 12.0), (1.7, 2.0, 1.5)
 UNMODELLED = 0.2  # of the deformation's RMS: what lies outside the modes
+SIZE_CHANGE = 0.025  # of a living organ since its CT; relative depth takes that for a change of range
 MEAN_PER_RMS, ELASTIC_MEAN_PER_RMS = 0.9, 0.8
 VARIANCE_PER_MEAN_SQUARED = np.pi / 8  # of each axis of a round Gaussian, from its mean distance
 CHUNK = 1024
@@ -31,10 +32,16 @@ class Posterior:
     estimate: Estimate
     T_scan_centred: np.ndarray
     min_error_m: float  # the mesh's and the sensor's own
-    excess_variance: (
-        np.ndarray
-    )  # a variance at each probe, which the fit cannot know of: rivals, and evidence against it
+    excess_variance: np.ndarray  # at each probe, of what the fit cannot know: rivals, and evidence against it
     T_reported: np.ndarray | None = None  # a rigid pose to be judged in place of the estimate's own
+    camera: np.ndarray | None = None  # among the scan's points, if results are metres from there and not scan units
+
+    @classmethod
+    def of(
+        cls, organ: Organ, estimate: Estimate, scan: Scan, min_error_m: float, excess_variance: np.ndarray
+    ) -> "Posterior":
+        camera = scan.viewpoint if scan.free_shift else None
+        return cls(organ, estimate, scan.T_scan_centred, min_error_m, excess_variance, camera=camera)
 
     @cached_property
     def T_scan_model(self) -> np.ndarray:
@@ -103,7 +110,7 @@ class Posterior:
             shifts = self._T_turned_organ[:3, :3].T @ axes.transpose(0, 2, 1) @ shifts
             pose = np.linalg.pinv(rigid_motions(probes - origin).reshape(-1, 6)) @ shifts.reshape(3 * len(probes), -1)
             moves = np.concatenate([R @ pose[3:] * self.organ.unit_m, R @ pose[:3]])
-        covariance = self._inflation**2 * moves @ moves.T
+        covariance = self.inflation**2 * moves @ moves.T
         # What the fit cannot know of is taken to be half a shift and half a turn.
         variance = (
             VARIANCE_PER_MEAN_SQUARED * (self.min_error_m**2 + self.excess_variance.mean() * self.organ.unit_m**2) / 2
@@ -139,7 +146,7 @@ class Posterior:
         return replace(self.estimate, T=self._T_turned_organ @ centred_pose(self.organ, scan, T_scan_model))
 
     @property
-    def _inflation(self) -> float:
+    def inflation(self) -> float:
         return float(np.interp(self.estimate.bend, BENDS, INFLATIONS))
 
     @cached_property
@@ -159,7 +166,9 @@ class Posterior:
 
     def _pose_motions(self, points: np.ndarray) -> np.ndarray:
         arms = points - self.estimate.T[:3, 3]
-        return np.concatenate([rigid_motions(arms), arms[:, :, None]], axis=2)
+        # In metres from the camera, a wrong scale moves the whole organ along the view.
+        growths = arms if self.camera is None else np.broadcast_to(self.estimate.T[:3, :3] @ self.camera, arms.shape)
+        return np.concatenate([rigid_motions(arms), growths[:, :, None]], axis=2)
 
     def _moves(self, points: np.ndarray, modes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Three axes at each point, and N x 3 x K: its moves along them by each independent error of the fit."""
@@ -188,7 +197,9 @@ class Posterior:
     def _squares(self, points: np.ndarray, modes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """At each point: the fit's variance, and the square of what the rigid pose misses."""
         moves, weights = self._moves(points, modes)[1], self.estimate.weights
-        variances = self._inflation**2 * np.einsum("nij,nij->n", moves, moves) + (UNMODELLED * self.estimate.bend) ** 2
+        variances = self.inflation**2 * np.einsum("nij,nij->n", moves, moves) + (UNMODELLED * self.estimate.bend) ** 2
+        if self.camera is not None:
+            variances += SIZE_CHANGE**2 * ((points - transformed(self.estimate.T, self.camera)) ** 2).sum(1)
         missed = self._beyond_pose(points, modes[:, :, : len(weights)] @ weights)
         if self.T_reported is not None:
             T_own_reported = self.estimate.T @ np.linalg.solve(self.T_scan_centred, self.T_reported)

@@ -19,6 +19,7 @@ from pointtta_ros.registration.elastic.hinge import DEVIATIONS, MOST_TURN_RAD, H
 from pointtta_ros.registration.elastic.hinge_kernels import HINGE_COLUMNS
 from pointtta_ros.registration.elastic.inliers import roughness, weigh_inliers
 from pointtta_ros.registration.elastic.jacobian import BIAS_DEGREES, POSE_COLUMNS, move_pose, surface_rows
+from pointtta_ros.registration.guidance.terms import Placement, joined_rows
 from pointtta_ros.registration.organ.distance_field import f32
 from pointtta_ros.registration.organ.model import Organ
 from pointtta_ros.registration.organ.modes import GRID_CELL
@@ -27,6 +28,7 @@ from pointtta_ros.registration.scan import Scan
 # Deviations of a camera's range, as shares of it: one for the frame, then by degree across the image.
 DEPTH_BIAS = np.take((0.011, 0.005, 0.003, 0.0015), BIAS_DEGREES)
 MONOCULAR_BIAS = 3.0  # depth from one image is this much worse
+LOG_RELIEF_DEVIATION = 0.4  # of relative depth
 BIAS_RANGE = 250.0  # a camera that is made to work from further away is taken to be no worse
 STEP_DEVIATIONS = (0.3, 0.3, 0.3, 30.0, 30.0, 30.0)  # a weak prior on each step of the pose
 MISFIT = 0.05  # what the modes cannot express, as a share of the deformation
@@ -35,6 +37,7 @@ WAKING_BEND, USUAL_BEND, MOST_BEND = 1.0, 6.0, 16.0
 USUAL_WEIGHT = 1.5  # how many well-seen modes the usual bend counts for
 ROUGHNESS_WEIGHT = 4.0  # the error that patches visibly share is the part of it that the modes did not absorb
 RIGID_EVIDENCE = 3.0  # the nats by which a rigid organ must win
+RIGID_PATCHES = 80  # a smaller scan cannot show that the rest of the organ is rigid
 
 
 class OutlierModel(NamedTuple):
@@ -70,6 +73,14 @@ class Estimate:
     patches_held: float = 0.0  # how many patches of the scan lie on the organ
     distances: np.ndarray = field(default_factory=lambda: np.zeros(0))  # of each point from the bent surface
     hinge: Hinge | None = None
+    guidance_nats: float = 0.0  # how much the guidance speaks against it
+
+    @property
+    def log_relief(self) -> float:
+        return float(self.bias[len(DEPTH_BIAS) :].sum())
+
+    def placement(self, organ: Organ, scan: Scan) -> Placement:
+        return Placement(organ, self.T @ np.linalg.inv(scan.T_scan_centred), self.T[:3, 3], self.weights, self.hinge)
 
     def placed(self, points: np.ndarray) -> np.ndarray:
         """Points of the organ's frame in the scan's centred one, moved by the pose and the hinge but not the modes."""
@@ -122,7 +133,7 @@ def without_hinge(organ: Organ, estimate: Estimate) -> Estimate:
 
 class _Solver:
     def __init__(self, organ: Organ, scan: Scan, start: Estimate, stage: Stage) -> None:
-        self.scan, self.stage, self.prior_mixture = scan, stage, organ.prior_mixture
+        self.organ, self.scan, self.stage, self.prior_mixture = organ, scan, stage, organ.prior_mixture
         self.prior_shift: np.ndarray | None = None
         self.surface = (organ.field.planes, f32(organ.field.cell), organ.mode_grid, f32(GRID_CELL))
         self.outliers = WITHOUT_VIEWPOINT if scan.viewpoint is None else IN_VIEW
@@ -134,12 +145,12 @@ class _Solver:
         if scan.viewpoint is not None:
             self.depth_bias = DEPTH_BIAS * BIAS_RANGE / max(BIAS_RANGE, math.hypot(*scan.viewpoint))
             self.depth_bias *= MONOCULAR_BIAS if scan.free_scale else 1.0
-        self.hinge, self.first_hinge = start.hinge, POSE_COLUMNS + len(self.depth_bias)
+        self.hinge, self.first_hinge = start.hinge, POSE_COLUMNS + len(self.depth_bias) + scan.free_shift
         self.first_mode = self.first_hinge + HINGE_COLUMNS * bool(start.hinge)
         self.values = np.zeros(self.first_mode + (stage.modes if start.bend else 0))  # the pose's stay zero
         for part, known in [(self.bias, start.bias), (self.weights, start.weights)]:
             part[: len(known)] = known[: len(part)]
-        self.evidence, self.held = math.inf, self.weights.copy()
+        self.evidence, self.held, self.guidance_nats = math.inf, self.weights.copy(), 0.0
         self.feet = moved(self.T, self.points)
         if start.hinge:
             self.values[self.first_hinge : self.first_mode] = start.hinge.changes
@@ -163,15 +174,15 @@ class _Solver:
             if self.stage.pose_only:
                 self._step_pose(distances * roots, roots)
             else:
-                spread = self._step(
-                    distances * roots, roots, steadiness, may_settle=not (floor or self.stage.reweights or self.hinge)
-                )
+                may_settle = len(self.crowds) >= RIGID_PATCHES and not (floor or self.stage.reweights or self.hinge)
+                spread = self._step(distances * roots, roots, steadiness, may_settle)
         state = (self.T, self.bias, self.weights, self.noise, self.bend, self.bias_size)
         likelihood, patches_held = (
             float(np.log(likelihoods).sum()) / len(inlier_chances),
             float(inlier_chances @ (1 / self.crowd)),
         )
-        return Estimate(*state, spread, inlier_chances, likelihood, self.evidence, patches_held, distances, self.hinge)
+        fit = (inlier_chances, likelihood, self.evidence, patches_held, distances)
+        return Estimate(*state, spread, *fit, self.hinge, self.guidance_nats)
 
     def _linearise(self) -> tuple[np.ndarray, np.ndarray]:
         hinge = self.hinge.numbers if self.hinge else np.empty(0, f32)
@@ -197,20 +208,32 @@ class _Solver:
         """Each unknown's deviation. Steps are solved in these units, where the prior is the unit Gaussian."""
         prior = np.full(len(self.values), self.bend)
         prior[:6], prior[6] = STEP_DEVIATIONS, 0.3 if self.scan.free_scale else 1e-14
-        prior[POSE_COLUMNS : self.first_hinge] = self.bias_size * self.depth_bias
+        prior[POSE_COLUMNS : self.first_hinge] = LOG_RELIEF_DEVIATION
+        prior[POSE_COLUMNS:][: len(self.depth_bias)] = self.bias_size * self.depth_bias
         if self.hinge:
             prior[self.first_hinge : self.first_mode] = DEVIATIONS
         return prior
 
+    def _with_guidance(self, residuals: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if not self.scan.guidance:
+            return residuals, rows
+        placement = Estimate(self.T, weights=self.weights, hinge=self.hinge).placement(self.organ, self.scan)
+        own, slopes, self.guidance_nats = joined_rows(self.scan.guidance, placement)
+        no_bias = np.zeros((len(own), len(self.bias)))
+        slopes = np.hstack([slopes[:, :POSE_COLUMNS], no_bias, slopes[:, POSE_COLUMNS:]])[:, : rows.shape[1]]
+        return np.concatenate([residuals, own], dtype=f32), np.concatenate([rows, slopes], dtype=f32)
+
     def _step_pose(self, residuals: np.ndarray, roots: np.ndarray) -> None:
         prior = self._prior()[:POSE_COLUMNS]
-        rows = self.rows[:, :POSE_COLUMNS] * prior * roots[:, None]
+        residuals, rows = self._with_guidance(residuals, self.rows[:, :POSE_COLUMNS] * roots[:, None])
+        rows = rows * prior
         move_pose(self.T, -prior * lapack.dposv(rows.T @ rows + np.eye(POSE_COLUMNS), residuals @ rows)[1])
 
     def _step(self, residuals: np.ndarray, roots: np.ndarray, steadiness: float, may_settle: bool) -> np.ndarray:
         """One Gauss-Newton step on everything. Returns a root of the covariance."""
         size, first, prior, rows = len(self.values), self.first_mode, self._prior(), self.rows
         rows *= roots[:, None]
+        residuals, rows = self._with_guidance(residuals, rows)
         H = (rows.T @ rows) * prior * prior[:, None]
         pull = H @ (self.values / prior) - prior * (residuals @ rows)
         diagonal = H.reshape(-1)[:: size + 1]
@@ -243,7 +266,7 @@ class _Solver:
 
     def _rescale_priors(self, found: np.ndarray, learnt: np.ndarray) -> None:
         """MacKay's update: each group's prior takes the size that the scan found the visible part of it to have."""
-        modes, biases = slice(self.first_mode, None), slice(POSE_COLUMNS, self.first_hinge)
+        modes, biases = slice(self.first_mode, None), slice(POSE_COLUMNS, POSE_COLUMNS + len(self.depth_bias))
         if self.bend and not self.stage.reweights:
             # A scan too small to show bending leaves the usual bend, not none.
             squares = self.bend**2 * (found[modes] @ found[modes]) + USUAL_WEIGHT * USUAL_BEND**2

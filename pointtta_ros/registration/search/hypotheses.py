@@ -5,10 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointtta_ros.registration.elastic.solver import Estimate, Stage, distinct, refined, without_hinge
+from pointtta_ros.registration.elastic.solver import (
+    DEPTH_BIAS,
+    LOG_RELIEF_DEVIATION,
+    Estimate,
+    Stage,
+    distinct,
+    refined,
+    without_hinge,
+)
 from pointtta_ros.registration.gate import hidden_share
 from pointtta_ros.registration.organ.model import Organ
-from pointtta_ros.registration.scan import Scan
+from pointtta_ros.registration.scan import SCORE_DEVIATION, Scan, size_of
 from pointtta_ros.registration.search.hinges import HingeSearch
 from pointtta_ros.registration.verdicts import Source
 
@@ -19,7 +27,6 @@ LOOSE_BEND, LOOSE_TRIALS = 12.0, 4
 UNBENT = Stage(192, 0, (5.0, 4.0, 3.0, 2.5, 2.0))
 SAME, DIFFERENT = 6.0, 20.0  # mean distance between two poses, over the organ's volume
 CONTENDING = 0.14  # a pose that holds this much less of the scan than the best is beaten without a trial
-SCORE_DEVIATION = 0.07  # a pose that scores this much less is e times less likely to be the right one
 FINALISTS = 6
 MOST_TRIALS = 6  # for each batch of poses
 # A score is the mean log likelihood of the bent organ, with these terms added.
@@ -35,7 +42,6 @@ CLOSE_SCORE = 0.12
 HINGE_SCORE_DEVIATION, HINGE_VARIANCE_WEIGHT = 0.1, 1.5
 SHARE_WIDTH = 2.5
 FAVOUR = 0.15
-FULL_PATCHES = 150  # a scan with fewer patches on the organ wins by chance more easily
 
 
 class Hypothesis(NamedTuple):
@@ -62,8 +68,21 @@ class Hypotheses:
     def best(self) -> Hypothesis:
         return max(self._tried, key=lambda entry: entry.score)
 
-    def add_rigid(self, poses: np.ndarray, shares: np.ndarray, source: Source) -> None:
-        """Rigid poses `T_organ_centred` and the share of the scan that each holds."""
+    @property
+    def ranked(self) -> list[Hypothesis]:
+        return sorted(self._tried, key=lambda entry: -entry.score)
+
+    @property
+    def size(self) -> float:
+        return size_of(self.best.estimate.patches_held)
+
+    @property
+    def tried_margin(self) -> float:
+        """Over the different poses that had a trial."""
+        return min(self._leads(), default=math.inf) * self.size / UNIT_MARGIN
+
+    def add_rigid(self, poses: np.ndarray, shares: np.ndarray, source: Source, log_relief: float = 0.0) -> None:
+        """Rigid poses `T_organ_centred` and the share of the scan that each holds, at that relief."""
         # A share that a hinge won is no measure for rigid poses.
         rigid_shares = [entry.share for entry in self._tried if not entry.hinge_made]
         least = max([shares.max(), *rigid_shares]) - CONTENDING
@@ -72,7 +91,8 @@ class Hypotheses:
             if shares[index] < least or trials == MOST_TRIALS:
                 waiting.append(index)
             elif (self.organ.apart(poses[index], self._starts) > SAME).all():
-                entry = Hypothesis(Estimate(poses[index]), float(shares[index]), 0.0, source, poses[index])
+                start = Estimate(poses[index], np.append(0 * DEPTH_BIAS, log_relief))
+                entry = Hypothesis(start, float(shares[index]), 0.0, source, poses[index])
                 self._tried.append(self._scored(entry, TRIAL))
                 self._starts, trials = np.concatenate([self._starts, poses[index, None]]), trials + 1
         self._untried = np.concatenate([self._untried, poses[waiting]])
@@ -123,7 +143,7 @@ class Hypotheses:
 
     def retry(self) -> None:
         """Fits the best few different poses again, with more points and modes, and drops the rest."""
-        ranked = sorted(self._tried, key=lambda entry: -entry.score)
+        ranked = self.ranked
         plain = self._distinct([each for each in ranked if not each.estimate.hinge], 2 * SAME)[:FINALISTS]
         hinged = self._distinct([each for each in ranked if each.estimate.hinge], SAME / 2)[: FINALISTS // 2]
         self._tried = [each if each.retried else self._scored(each, RETRIAL) for each in plain + hinged]
@@ -146,7 +166,7 @@ class Hypotheses:
         # What a handicap decided is not known.
         penalties = akin * np.array([max(entry.penalty - best.penalty, 0) for entry in self._tried])
         leads = (best.score - np.array([entry.score for entry in self._tried]) - penalties).clip(0)
-        odds = np.exp(-leads * self._size() / np.where(akin, HINGE_SCORE_DEVIATION, SCORE_DEVIATION))
+        odds = np.exp(-leads * self.size / np.where(akin, HINGE_SCORE_DEVIATION, SCORE_DEVIATION))
         variances = np.full(len(probes), (odds @ (apart * ~akin) / odds.sum()) ** 2)
         for index in np.flatnonzero(akin):
             squares = ((self._tried[index].estimate.bent(probes, modes) - own) ** 2).sum(1)
@@ -176,27 +196,32 @@ class Hypotheses:
         own, others = _poses(self.best.estimate), (_poses(entry.estimate) for entry in self._tried)
         return np.array([float(min(self.organ.apart(T, poses).min() for T in own)) for poses in others])
 
-    def _size(self) -> float:
-        return min(1.0, self.best.estimate.patches_held / FULL_PATCHES) ** 0.75
-
     def _scored(self, entry: Hypothesis, stage: Stage) -> Hypothesis:
         estimate = refined(self.organ, self.scan, entry.estimate, stage)
         score = estimate.likelihood + SHARE_WEIGHT * entry.share - BEND_WEIGHT * math.log1p(estimate.bend)
         score -= HIDDEN_WEIGHT * hidden_share(self.organ, self.scan, estimate)
         score -= entry.penalty + _hinge_cost(estimate)
+        # A flatter scan has less noise, and so a higher likelihood, which its own depths do not.
+        score += estimate.inlier_share * estimate.log_relief
+        score -= self.scan.score_per_nat * (
+            estimate.guidance_nats + (estimate.log_relief / LOG_RELIEF_DEVIATION) ** 2 / 2
+        )
         return entry._replace(
             estimate=estimate, score=score if math.isfinite(score) else -1e9, retried=stage is RETRIAL
         )
 
-    def _margin(self) -> float:
+    def _leads(self) -> list[float]:
         best, apart = self.best, self._distances()
-        leads = [best.score - entry.score for entry, far in zip(self._tried, apart > DIFFERENT, strict=True) if far]
+        return [best.score - entry.score for entry, far in zip(self._tried, apart > DIFFERENT, strict=True) if far]
+
+    def _margin(self) -> float:
+        best, leads = self.best, self._leads()
         untried_apart = np.min([self.organ.apart(T, self._untried) for T in _poses(best.estimate)], axis=0)
         rivals = self._untried_shares[untried_apart > DIFFERENT]
         lead = best.share - max(rivals, default=-1.0 if leads else best.share - CONTENDING)
         if not leads or lead > CONTENDING:
             leads.append(UNTRIED_WEIGHT * lead)
-        return max(0.0, float(min(leads)) * self._size() / UNIT_MARGIN)
+        return max(0.0, float(min(leads)) * self.size / UNIT_MARGIN)
 
 
 def _poses(estimate: Estimate) -> np.ndarray:

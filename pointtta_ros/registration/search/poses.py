@@ -42,10 +42,8 @@ class PoseSearch:
         turns = Rotation.from_rotvec(np.outer(np.arange(SPINS), (2 * np.pi / SPINS, 0, 0)))
         spins = np.stack([rigid(R) for R in turns.as_matrix()])
         self._anchors = held((organ.anchors[:, None] @ spins).reshape(-1, 4))
-        self._fields = [
-            torch.from_numpy(field.planes).to(device) for field in (organ.field.coarser(COARSE), organ.field)
-        ]
-        self._host_field = torch.from_numpy(organ.field.planes)
+        self._host_fields = [torch.from_numpy(field.planes) for field in (organ.field.coarser(COARSE), organ.field)]
+        self._fields = [field.to(device) for field in self._host_fields]
         self._widths = [held(np.array(widths)) for _, widths, _ in STAGES]
         # Four points with the volume's mean and spread: the distance between two poses is theirs.
         variances, axes = np.linalg.eigh(np.cov(organ.inner_points.T))
@@ -64,12 +62,25 @@ class PoseSearch:
         rows = rows[rows[:, 12] >= 0]
         return _matrices(rows[:, :12], scan.free_scale), rows[:, 12]
 
+    def everywhere(self, scan: Scan) -> tuple[np.ndarray, np.ndarray]:
+        """The search's thousands of poses after its first stage, for other evidence to choose among."""
+        count, widths, _ = STAGES[0]
+        poses = (self._anchors.cpu() @ _tensor(_seed_frames(scan, 0))).view(-1, 3, 4) / (CELL * COARSE)
+        points = _tensor(np.resize(scan.points, (count, 3)))
+        poses, scores = descend(poses, points, self._host_fields[0], _tensor(np.array(widths)), _sensor(scan))
+        kept = scores.nan_to_num(0.0).topk(len(scores) // 2).indices
+        matrices = np.tile(np.eye(4), (len(kept), 1, 1))
+        matrices[:, :3] = poses[kept].nan_to_num(0.0).numpy() * CELL * COARSE
+        return matrices, scores[kept].numpy()
+
     def polished(self, scan: Scan, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Poses from elsewhere, brought to where the search would leave them. So few are not worth a GPU launch."""
         moved, points = _tensor(poses[:, :3] / CELL), _tensor(np.resize(scan.points, (POINTS, 3)))
         for count, widths, _ in STAGES:
             count = max(count, STAGES[2][0])
-            moved, scores = descend(moved, points[:count], self._host_field, _tensor(np.array(widths)), _sensor(scan))
+            moved, scores = descend(
+                moved, points[:count], self._host_fields[1], _tensor(np.array(widths)), _sensor(scan)
+            )
         return _matrices(moved.numpy() * CELL, scan.free_scale), scores.numpy()
 
     def _funnel(self, seeds: Tensor, points: Tensor, sensor: Tensor, least_width: Tensor) -> Tensor:

@@ -12,14 +12,17 @@ from pointtta_ros.geometry.transforms import inverse
 from pointtta_ros.registration.elastic.excess_variance import free_space_variance
 from pointtta_ros.registration.elastic.posterior import Posterior
 from pointtta_ros.registration.elastic.solver import Stage, refined
+from pointtta_ros.registration.finding import OrganFinder
 from pointtta_ros.registration.gate import LEAST_INLIER_SHARE, judged, too_uncertain, unusable
 from pointtta_ros.registration.locator import SURE_EXCESS, SURE_MARGIN, Effort, Locator
+from pointtta_ros.registration.observation import Observation
 from pointtta_ros.registration.scan import Scan
 from pointtta_ros.registration.search.hypotheses import SAME
 from pointtta_ros.registration.settings import RegistrationSettings
+from pointtta_ros.registration.tracking.carrying import CarriedGuidance
 from pointtta_ros.registration.tracking.history import History
 from pointtta_ros.registration.tracking.sweep import Sweep
-from pointtta_ros.registration.verdicts import Cause, Source, Verdict
+from pointtta_ros.registration.verdicts import Cause, Refusal, Source, Verdict
 from pointtta_ros.stamps import jumped_back
 
 # One step a frame is enough: each frame carries on from the last.
@@ -65,8 +68,8 @@ class _Lock:
 
 
 class OrganTracker:
-    def __init__(self, locator: Locator) -> None:
-        self._locator, self._organ = locator, locator.organ
+    def __init__(self, locator: Locator, finder: OrganFinder) -> None:
+        self._locator, self._finder, self._organ = locator, finder, locator.organ
         self._sweep = Sweep(self._organ.unit_m)
         self.reset()
 
@@ -76,6 +79,7 @@ class OrganTracker:
         self._last_s, self._stamp_s = -np.inf, -np.inf
         self._T_now_model = np.eye(4)  # its pose, carried along by odometry
         self._T_world_scan: np.ndarray | None = None
+        self._carried: CarriedGuidance | None = None
         self._lost_frames = 0
         self._history = History()
         self._sweep.clear()
@@ -93,19 +97,23 @@ class OrganTracker:
         """The scale of the last frame, if that was accepted."""
         return self._last.posterior.scale if self._last and not self._lost_frames else None
 
-    def advance(self, stamp_s: float, T_world_scan: np.ndarray | None, max_gap_s: float) -> np.ndarray | None:
+    def advance(
+        self, stamp_s: float, T_world_scan: np.ndarray | None, settings: RegistrationSettings
+    ) -> np.ndarray | None:
         """Moves on to a new frame, and returns the camera's motion `T_now_before` if odometry gives it."""
         if jumped_back(stamp_s, self._stamp_s):
             self.reset()
             self._locator.reset()
-        elif stamp_s - self._stamp_s > max_gap_s and T_world_scan is None:
+        elif stamp_s - self._stamp_s > settings.max_gap_s and T_world_scan is None:
             self._sweep.clear()
-        if stamp_s - self._last_s > max_gap_s:
-            self._lock = None
+        if stamp_s - self._last_s > settings.max_gap_s:
+            self._lock = self._carried = None
         before, self._stamp_s, self._T_world_scan = self._T_world_scan, max(stamp_s, self._stamp_s), T_world_scan
         if before is None or T_world_scan is None:
             return None
         T_now_before = inverse(T_world_scan) @ before
+        if settings.scale == "relative":  # odometry is in metres, and the scan is not
+            T_now_before[:3, 3] *= math.hypot(*self._T_now_model[:3, 0])
         self._T_now_model = T_now_before @ self._T_now_model
         return T_now_before
 
@@ -113,9 +121,28 @@ class OrganTracker:
         self._lock, self._lost_frames = None, self._lost_frames + 1
 
     def track(
+        self, given: Observation, T_now_before: np.ndarray | None, settings: RegistrationSettings
+    ) -> Verdict | Refusal | None:
+        """The verdict on this frame, or why no pose was fitted to it."""
+        may_find = not self._lock and not self._lost_frames % FULL_EFFORT_FRAMES
+        if any(term.pins_pose for term in given.terms):
+            self._lock = self._lock if self._carried else None  # a first guidance is weighed by a search
+        elif self._carried:
+            elapsed_s = 0.0 if T_now_before is not None else self._stamp_s - self._last_s
+            given = replace(given, terms=(*given.terms, self._carried.term(self._T_now_model, elapsed_s)))
+        masks = self._lock and self._last and self._last.masks_itself and self._last.posterior
+        scan = (masks and self._finder.masked(given, masks, self._T_now_model)) or given.scan(self.scale)
+        verdict = self._tracked(scan, given.hints, T_now_before, settings)
+        if may_find and not self._lock and (found := self._finder.found(given, verdict, settings)):
+            scan, verdict = found[0], self._locked(self._with_history(*found, settings))
+        if verdict and self._lock and self._lock.frames == 1:
+            self._carried = CarriedGuidance.of(scan, verdict.posterior) if scan.is_pinned and verdict.guidance else None
+        return verdict or unusable(scan, self._organ)
+
+    def _tracked(
         self, scan: Scan, hints: Sequence[np.ndarray], T_now_before: np.ndarray | None, settings: RegistrationSettings
     ) -> Verdict | None:
-        """The verdict on this frame, or None if it is too small to fit alone and no sweep helps."""
+        """None if the scan is too small to fit alone and no sweep helps."""
         lock, alone = None if settings.method == "learned" else self._lock, not unusable(scan, self._organ)
         followed = self._follow(scan, lock, Source.TRACKED, settings) if lock and alone else None
         if followed:
@@ -148,6 +175,9 @@ class OrganTracker:
         found = self._locator.locate(scan, settings, hints, effort, followed)
         if found.refusal and not (followed and found.cause is Cause.UNCERTAIN):  # it may not be the organ at all
             return found
+        return self._with_history(scan, found, settings)
+
+    def _with_history(self, scan: Scan, found: Verdict, settings: RegistrationSettings) -> Verdict:
         last = self._last.posterior if self._last and self._lock else None
         excess_variance = self._history.excess_variance(self._stamp_s, scan, found.posterior, last)
         posterior = replace(found.posterior, excess_variance=excess_variance)
@@ -188,7 +218,7 @@ class OrganTracker:
             if not (surprise < MOST_SURPRISE and estimate.fits_like(before.estimate)):
                 continue
             excess_variance = np.maximum(searched.excess_variance, free_space_variance(self._organ, scan, estimate))
-            posterior = Posterior(self._organ, estimate, scan.T_scan_centred, settings.min_error_m, excess_variance)
+            posterior = Posterior.of(self._organ, estimate, scan, settings.min_error_m, excess_variance)
             if not (verdict := judged(scan, posterior, lock.searched.margin, source, settings)).refusal:
                 return verdict
         return None
