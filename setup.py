@@ -25,6 +25,7 @@ setup(
     ],
     install_requires=[
         "h5py>=3.6",
+        "highdicom>=0.24",
         "laspy[lazrs,pyproj]>=2.5",
         "matplotlib>=3.5",
         "mcap>=1.1",
@@ -35,6 +36,7 @@ setup(
         "pillow>=10.1",
         "plotly>=5.15",
         "psutil>=5.8",
+        "pydicom>=3",
         "pynrrd>=1",
         "pypcd4>=1.5",
         "pyyaml>=5.4",
@@ -42,6 +44,7 @@ setup(
         "safetensors>=0.4",
         "scikit-image>=0.19",
         "scipy>=1.8",
+        "SimpleITK>=2.2",
         "threadpoolctl>=3",
         "torch>=2.4",
         "tqdm>=4.60",

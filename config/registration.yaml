@@ -2,6 +2,9 @@
 # The key /** keeps it in force when the node is renamed or put in a namespace.
 /**:
   ros__parameters:
+    # Where `~/export` writes files for 3D Slicer, in a new folder each time.
+    export_dir: ""
+
     # Configure and activate without a lifecycle manager.
     autostart: true
     # Reliability of the input topics; auto follows their publishers. (auto, reliable, best_effort)
@@ -11,10 +14,18 @@
     # Report STALE after this long without a cloud. (0.1 to 3600 s)
     stale_after_s: 3.0
 
-    # The organ: a mesh or a NIfTI mask.
+    # The organ: a mesh or a mask.
     mesh: ""
-    # Tumours, vessels and landmarks in the mesh's frame: meshes, labelled NIfTI masks or Slicer markups.
+    # Tumours, vessels and landmarks in the mesh's frame: meshes, masks or Slicer markups.
     # structures: [first, second]
+    # Names of structures that lie beside the organ, and yet move with it.
+    # attached: [first, second]
+    # Landmarks on the mesh, as markups or a table, for picked ones to pair with.
+    model_landmarks: ""
+    # Curves on the mesh, such as ridge and ligament; a file for each.
+    # model_curves: [first, second]
+    # The mask's outline is the organ's, where nothing covers it.
+    use_silhouette: false
     # Turn off for clouds merged from many views, or from CT.
     use_viewpoint: true
     # Publish TF frames for the organ and its structures.
@@ -52,13 +63,23 @@
     mesh_units: "auto"
     # Axes of the mesh file; auto follows its header, else LPS. (auto, lps, ras)
     mesh_axes: "auto"
-    # The organ's label, if the mesh is a mask with several. (0 to 2147483647)
-    mesh_label: 0
+    # The organ's labels in a mask with several: numbers or names, as in liver,tumour.
+    mesh_label: ""
     # search tries thousands of poses; learned is the matcher alone; auto searches, and asks the matcher in doubt.
     # (auto, search, learned)
     method: "auto"
-    # unknown also finds the scan's scale, as monocular input needs. (metric, unknown)
+    # unknown also finds the scan's scale. relative, for monocular depth, also finds a shift of its inverse. (metric,
+    # unknown, relative)
     scale: "metric"
+    # Roughly where the camera looks, in the patient's LPS axes: 0 1 1 from the navel. (3 numbers, -1000000000 to
+    # 1000000000)
+    # view_direction: [0.0, 0.0, 0.0]
+    # How far off that may be. (0.01 to 1.6 rad)
+    view_direction_error_rad: 0.5
+    # How far apart a picked pair usually is. (0.0001 to 0.1 m)
+    landmark_error_m: 0.005
+    # How far off a drawn curve or silhouette usually is. (0.0001 to 0.1 m)
+    curve_error_m: 0.003
     # Refuse a frame, or give up a target, whose expected error is larger. (0 to 1 m)
     max_error_m: 0.015
     # The mesh's and the sensor's own error, which no fit removes. (0 to 1 m)

@@ -156,11 +156,11 @@ def followed(
         if last_misses is not None:
             jitters.append(_mean_length(misses - last_misses))
         waited, last_misses = 0, misses
-    rigid, elastic, expected, track, deform = 1000 * np.array(rows or [(np.nan,) * 5]).T
+    unbent, elastic, expected, track, deform = 1000 * np.array(rows or [(np.nan,) * 5]).T
     return {
         "accepted_share": len(rows) / max(in_view, 1),
-        "tre_mm": rigid.mean(),
-        "worst_mm": rigid.max(),
+        "tre_mm": unbent.mean(),
+        "worst_mm": unbent.max(),
         "elastic_tre_mm": elastic.mean(),
         "elastic_expected_mm": expected.mean(),
         "jitter_mm": 1000 * np.median(jitters or [np.nan]),

@@ -8,12 +8,16 @@ import numpy as np
 from transforms3d.quaternions import mat2quat
 
 from pointtta_ros.cli.replaying import add_input_and_output, run_job
+from pointtta_ros.errors import InputError
 from pointtta_ros.io.clouds import WRITABLE_CLOUD_SUFFIXES, write_cloud
+from pointtta_ros.io.files import suffix_of
 from pointtta_ros.io.meshes import WRITABLE_MESH_SUFFIXES, write_mesh
 from pointtta_ros.io.units import METRES_PER, organ_units
 from pointtta_ros.settings import add_flags, from_flags
+from pointtta_ros.streams.anatomy import Part
 from pointtta_ros.streams.replay.outputs import Job
 from pointtta_ros.streams.replay.settings import RegistrationReplaySettings
+from pointtta_ros.streams.slicer_files import SLICER_SUFFIXES, is_lost, slicer_files, write_slicer_file
 from pointtta_ros.streams.views import View, registration_view
 
 if TYPE_CHECKING:
@@ -22,13 +26,15 @@ if TYPE_CHECKING:
 
 class RegistrationJob(Job):
     name = "registration"
-    shape_suffixes = tuple(dict.fromkeys([*WRITABLE_MESH_SUFFIXES, *WRITABLE_CLOUD_SUFFIXES]))
+    shape_suffixes = tuple(dict.fromkeys([*WRITABLE_MESH_SUFFIXES, *WRITABLE_CLOUD_SUFFIXES, *SLICER_SUFFIXES]))
     csv_columns = ("x_m", "y_m", "z_m", "qw", "qx", "qy", "qz", "scale", "expected_error_m")
 
     def write_shape(self, path: Path, frame: "RegistrationFrame", metres_per_unit: float, comment: str) -> None:
         organ = frame.anatomy.organ
         vertices = frame.apply(organ.vertices) / metres_per_unit
-        if path.suffix.lower() in WRITABLE_MESH_SUFFIXES:
+        if suffix_of(path, SLICER_SUFFIXES):
+            write_slicer_file(path, frame)
+        elif path.suffix.lower() in WRITABLE_MESH_SUFFIXES:
             write_mesh(path, vertices, organ.faces, comment)
         else:
             write_cloud(path, vertices, {"expected_error": frame.uncertainty_m(organ.vertices) / metres_per_unit})
@@ -41,6 +47,8 @@ class RegistrationJob(Job):
         return record | {
             "T_scan_model": fit.T_scan_model,
             "scale": fit.scale,
+            "depth_factor": fit.depth_factor,
+            "depth_shift_per_m": fit.depth_shift_per_m,
             "expected_error_m": fit.expected_error_m,
             "covariance": fit.covariance,
             "elastic_expected_error_m": frame.deformation and frame.deformation.expected_error_m,
@@ -72,23 +80,50 @@ class RegistrationJob(Job):
         return registration_view(title, frame)
 
 
+class SlicerMeshJob(RegistrationJob):
+    def __init__(self, part: Part) -> None:
+        self._part = part
+
+    def has_shape(self, frame: "RegistrationFrame") -> bool:
+        return not is_lost(self._part, frame)
+
+    def write_shape(self, path: Path, frame: "RegistrationFrame", metres_per_unit: float, comment: str) -> None:
+        write_slicer_file(path, frame, self._part)
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("mesh", metavar="MESH", help="The organ: STL, OBJ, PLY, VTK, VTP, GLB or a NIfTI mask.")
+    parser.add_argument("mesh", metavar="MESH", help="The organ: STL, OBJ, PLY, VTK, VTP, GLB, or a mask.")
     add_input_and_output(
-        parser, "Poses and targets: .json. Poses: .csv. The organ in place: .ply, .stl or .obj, or as a cloud."
+        parser,
+        "Poses and targets: .json. Poses: .csv. The organ in place: .ply, .stl or .obj, or as a cloud. "
+        "For 3D Slicer and ITK, targets: .mrk.json; the pose: .tfm; the displacement field: .nrrd, .mha or .nii.gz.",
+        required=False,
     )
+    parser.add_argument("--slicer", type=Path, metavar="FOLDER", help="Write those three here, and each deformed mesh.")
     add_flags(parser, RegistrationReplaySettings, skip=("mesh",))
 
 
 def run(args: argparse.Namespace) -> int:
     settings = from_flags(RegistrationReplaySettings, args, "registration")
 
+    if not (args.output or args.slicer):
+        raise InputError("name an output with -o, or a folder with --slicer")
+    if not settings.structures and any(suffix_of(path, [".mrk.json"]) for path in args.output):
+        raise InputError("markups hold the targets, so give some with --structures")
+
     def make_stream() -> Any:
         from pointtta_ros.streams.registration import RegistrationStream
 
         return RegistrationStream(settings)
 
-    return run_job(args, RegistrationJob(), settings, make_stream, _describe, [settings.mesh, *settings.structures])
+    def for_slicer(stream: Any) -> dict[Path, Job]:
+        files = slicer_files(stream.anatomy) if args.slicer else {}
+        return {args.slicer / name: SlicerMeshJob(part) if part else RegistrationJob() for name, part in files.items()}
+
+    own = [settings.mesh, *settings.structures, settings.model_landmarks, *settings.model_curves]
+    return run_job(
+        args, RegistrationJob(), settings, make_stream, _describe, own + settings.guidance_files, None, for_slicer
+    )
 
 
 def _describe(frame: "RegistrationFrame") -> str:

@@ -18,7 +18,7 @@ NO_RESULT = 1
 log = logging.getLogger(__name__)
 
 
-def add_input_and_output(parser: argparse.ArgumentParser, formats: str) -> None:
+def add_input_and_output(parser: argparse.ArgumentParser, formats: str, required: bool = True) -> None:
     parser.add_argument(
         "input", type=Path, metavar="INPUT", help="A cloud file or a depth PNG, a folder of them, or a bag."
     )
@@ -27,7 +27,8 @@ def add_input_and_output(parser: argparse.ArgumentParser, formats: str) -> None:
         "--output",
         type=Path,
         action="append",
-        required=True,
+        required=required,
+        default=[],
         help=f"{formats} A picture: .png. A bag: .mcap, .db3 or .bag. With no ending: a bag for a bag, "
         "a folder for files. May be given several times.",
     )
@@ -42,6 +43,7 @@ def run_job(
     describe: Callable[[Any], str],
     other_inputs: Iterable[str] = (),
     alter: Alter | None = None,
+    more_outputs: Callable[[Any], dict[Path, Job]] = lambda stream: {},
 ) -> int:
     states: Counter[str] = Counter()
     refusals: Counter[str] = Counter()
@@ -56,6 +58,9 @@ def run_job(
         ]
         check_targets([path for output in outputs for path in output.targets()], inputs, args.overwrite)
         stream = make_stream()
+        if extra := more_outputs(stream):
+            outputs += [stack.enter_context(Output(path, own, source, settings)) for path, own in extra.items()]
+            check_targets([path for output in outputs for path in output.targets()], inputs, args.overwrite)
 
         def consume(step: Step) -> None:
             for output in outputs:

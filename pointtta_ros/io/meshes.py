@@ -11,7 +11,7 @@ import numpy as np
 
 from pointtta_ros.errors import InputError
 from pointtta_ros.io.files import check_limit, checked_suffix, head_of, reading, replacing, tidied
-from pointtta_ros.io.masks import MASK_SUFFIXES, read_mask
+from pointtta_ros.io.mask_formats import MASK_SUFFIXES, read_mask
 from pointtta_ros.io.mesh_repair import Mesh, repaired, without_islands
 from pointtta_ros.io.ply import ply_bytes, read_off, read_ply
 from pointtta_ros.io.units import LPS_FROM_RAS, SPACES, check_organ_size, mesh_units_by_size, metres_per
@@ -29,12 +29,12 @@ log = logging.getLogger(__name__)
 
 
 def read_mesh(
-    path: str | os.PathLike, units: str = "m", space: str = "auto", label: int = 0, undeclared_space: str = "lps"
+    path: str | os.PathLike, units: str = "m", space: str = "auto", label: int | str = "", undeclared_space: str = "lps"
 ) -> Mesh:
     """All parts of a mesh, welded and wound outward.
 
     `units="auto"` is m or mm, by an organ's size. `space="auto"` goes by the file's `SPACE=` header. A mask
-    has its own of both, and `label` picks one of its labels.
+    has its own of both, and `label` picks among its labels, by number or name.
     """
     units, space = units.lower(), space.lower()
     if space not in SPACES:
@@ -43,7 +43,7 @@ def read_mesh(
         suffix = checked_suffix(file, MESH_SUFFIXES)
         if suffix in MASK_SUFFIXES:
             mask = read_mask(file)
-            return replace(repaired(*mask.surface(mask.chosen_label(label))), units="mm")
+            return replace(repaired(*mask.surface(mask.chosen_labels(label))), units="mm")
         vertices, faces, declared = _read_vtk(file) if suffix in VTK_SUFFIXES else (*_read(file, suffix), "")
         check_limit(len(faces), "faces")
         if space == "auto":
@@ -57,7 +57,7 @@ def read_mesh(
         return replace(mesh, vertices=mesh.vertices * metres_per(units), units=units, space=space)
 
 
-def read_organ(path: str | os.PathLike, units: str = "auto", space: str = "auto", label: int = 0) -> Mesh:
+def read_organ(path: str | os.PathLike, units: str = "auto", space: str = "auto", label: int | str = "") -> Mesh:
     """As `read_mesh`, without islands, and refused unless it has an organ's size."""
     mesh = without_islands(read_mesh(path, units, space, label))
     with reading(path):

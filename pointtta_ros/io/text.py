@@ -116,15 +116,18 @@ class TextTable:
         return self.numbers(columns) * [DECLARED_METRES_PER[each or units] for each in declared]
 
 
-def read_table(path: Path, known_names: Collection[str], given_names: Sequence[str] = ()) -> TextTable:
+def read_table(
+    path: Path, known_names: Collection[str], given_names: Sequence[str] = (), pixels: bool = False
+) -> TextTable:
     """A table with three or more numbers a row. Its header is the last line above them with a known name.
 
-    `given_names` are those of its first columns, whatever the header says.
+    `given_names` are those of its first columns, whatever the header says. With `pixels`, two numbers will do.
     """
     check_limit(path.stat().st_size, "bytes of text")
     lines = list(itertools.islice(_lines(path), 2 * SAMPLE_LINES))
     sample = [line for _, line in lines if not line.startswith(COMMENT)]
-    separator = max(SEPARATORS, key=lambda each: sum(_count_numbers(_cells(line, each)) >= 3 for line in sample))
+    least = 2 if pixels else 3
+    separator = max(SEPARATORS, key=lambda each: sum(_count_numbers(_cells(line, each)) >= least for line in sample))
     start = next((index for index, (_, line) in enumerate(lines) if _is_data(line, separator)), None)
     if start is None:
         raise InputError("it holds no rows of three or more plain numbers")

@@ -24,7 +24,8 @@ from pointtta_ros.streams.settings import CompletionNodeSettings, RegistrationNo
 
 PACKAGE = "pointtta_ros"
 _INPUTS = ("points", "depth", "camera_info", "mask", "image", "image_info")
-TOPICS = {"completion": (*_INPUTS, "detections"), "registration": (*_INPUTS, "initial_pose")}
+_GUIDANCE = ("initial_pose", "landmarks", "swabs", "curve_mask")
+TOPICS = {"completion": (*_INPUTS, "detections"), "registration": (*_INPUTS, *_GUIDANCE)}
 SETTINGS = {"completion": CompletionNodeSettings.specs(), "registration": RegistrationNodeSettings.specs()}
 EMPTY = ('""', "''")  # ros2 launch takes no empty value
 
@@ -88,7 +89,7 @@ def job_actions(job: str, arguments: Mapping[str, str]) -> list[Action]:
         if name not in SETTINGS[job]:
             raise InputError(f"{name} is no setting of the {job} node")
         text = "" if arguments[name] in EMPTY else arguments[name]
-        if name == "structures" and text:
+        if name in ("structures", "attached", "model_curves") and text:
             overrides[name] = ParameterValue(
                 [[TextSubstitution(text=each.strip())] for each in text.split(",")],
                 value_type=typing.List[str],  # noqa: UP006 (launch knows no other spelling)

@@ -68,11 +68,14 @@ class OrganFinder:
         scan = replace(scan, points=scan.points[np.abs(distances) < BAND], guidance=given.terms)
         return None if len(scan.points) < LEAST_POINTS or unusable(scan, self._organ) else scan
 
+    def warm_up(self, given: Observation) -> None:
+        self._fitted(given, given.hints[0])
+
     def _regions(self, given: Observation) -> list[Scan]:
         """Balls of about the organ's size, the fullest first."""
         points, radius_m = given.points, REGION_RADIUS * self._organ.unit_m
         some = points[np.random.default_rng(0).permutation(len(points))[:COUNTED_POINTS]]
-        near, regions = cdist(some[:REGION_CENTRES], some) < REGION_OVERLAP * radius_m, []
+        near, regions = cdist(some[:REGION_CENTRES], some) < REGION_OVERLAP * radius_m, list[np.ndarray]()
         while len(regions) < REGIONS and (counts := near.sum(1)).max() > LEAST_REGION_SHARE * len(some):
             regions.append(some[counts.argmax()])
             near &= ~near[counts.argmax()]

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 FINAL = Stage(576, 64, (3.0, 2.0, 1.0, 0.0))
+RELIEF = Stage(384, 32, (1.0,) * 14)  # the shift of relative depth and a bend look alike, and part slowly
 BENT = Stage(2048, 64, (0.5, 0.0, 0.0))
 STIFF = Stage(3072, 32, (0.0, 0.0, 0.0))  # when the organ is rigid, or may be
 MUCH_BENT = Stage(1536, MODE_COUNT, (2.0, 1.5, 1.0, 0.5, 0.0, 0.0))
@@ -43,7 +44,7 @@ SURE_BEND = 10.0  # a wrong pose can fit by bending a lot, so such a fit earns a
 SURE_EXCESS = 3.0  # and so does one that the scan speaks against by this RMS
 FAINT_EXCESS = 1.0  # the modes can hide most of a lifted lobe, so even this earns a closer look for a hinge
 RETRIES = 2
-LOG_RELIEFS = (-0.35, 0.35)  # at which relative depth is searched again
+LOG_RELIEFS = (-0.4, 0.45, -1.0)  # at which relative depth is searched again
 LOOSE_WIDTH = 12.0  # a much bent organ lies about this far from its best rigid pose
 LEAST_LOOSE_SHARE = 0.5  # in a scan that is mostly clutter, a loose fit finds only clutter
 ASKED_ABOUT = (Cause.AMBIGUOUS, Cause.NO_MATCH, Cause.FREE_SPACE, Cause.UNCERTAIN)  # another pose could lift these
@@ -218,7 +219,8 @@ class Locator:
         )
 
     def _finished(self, hypotheses: Hypotheses, settings: RegistrationSettings) -> Posterior:
-        estimate = refined(self.organ, hypotheses.scan, hypotheses.best.estimate, FINAL)
+        stages = (RELIEF, FINAL) if hypotheses.scan.free_shift else (FINAL,)
+        estimate = refined(self.organ, hypotheses.scan, hypotheses.best.estimate, *stages)
         last = MUCH_BENT if estimate.bend > MUCH_BEND else BENT if estimate.evidence > CLEAR_EVIDENCE else STIFF
         estimate = refined(self.organ, hypotheses.scan, estimate, last)
         against = (find(self.organ, hypotheses.scan, estimate) for find in (free_space_variance, unexplained_variance))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -59,7 +60,7 @@ class Observation:
         """A pose for relative depth is in metres. Its near side is put at the scan's depth."""
         if self.scale != "relative":
             return T_scan_model
-        depth_m = quantile(transformed(T_scan_model, self.organ.surface[:512])[:, 2], NEAR_SIDE_SHARE)
+        depth_m = float(quantile(transformed(T_scan_model, self.organ.surface[:512])[:, 2], NEAR_SIDE_SHARE))
         return np.diag([USUAL_DEPTH_M / max(depth_m, self.organ.unit_m)] * 3 + [1.0]) @ T_scan_model
 
     def scan(self, scale: float | None) -> Scan:
@@ -70,7 +71,7 @@ class Observation:
         scan = Scan.of(self.points, self.viewpoint, unit_m, self.scale != "metric")
         return replace(scan, free_shift=self.scale == "relative" and scan.viewpoint is not None, guidance=self.terms)
 
-    def depth_correction(self, posterior: Posterior) -> dict[str, float]:
+    def depth_correction(self, posterior: Posterior) -> dict[str, Any]:
         """The fields of a `Fit` that take relative depth to metres."""
         if posterior.camera is None:
             return {}

@@ -140,18 +140,23 @@ class Registrar:
 
     def warm_up(self) -> None:
         """Compiles and captures all that a frame may need. It resets the registrar."""
-        eye = self.organ.surface.mean(0) + 250 * self.organ.unit_m * np.array([0.0, -0.8, 0.6])
-        points = self.organ.surface - eye
-        points = points[np.einsum("ni,ni->n", points, self.organ.surface_normals) < 0]
-        settings, self.settings = self.settings, replace(self.settings, region=())
+        eye = self.organ.surface.mean(0) - (0, 0, 250 * self.organ.unit_m)
+        T, facing = rigid(np.eye(3), -eye), np.einsum("ni,ni->n", self.organ.surface - eye, self.organ.surface_normals)
+        front = self.organ.surface[facing < 0]
+        points, settings = np.resize(front - eye, (20_000, 3)), self.settings
+        self.settings = replace(settings, region=(), view_direction=())
         try:
             for viewpoint, kind in [((0.0, 0.0, 0.0), np.float32), (None, np.float64)]:
                 self.reset()
+                viewpoint = (0.0, 0.0, 0.0) if settings.scale == "relative" else viewpoint
                 for stamp_s in (0.0, 0.0):
-                    fit = self.track(
-                        np.resize(points, (20_000, 3)).astype(kind), stamp_s, viewpoint, rigid(np.eye(3), -eye)
-                    )
+                    fit = self.track(points.astype(kind), stamp_s, viewpoint, T)
                 self.deform(points, fit).uncertainty_m(self.organ.surface)
+                given = Observation.of(self.organ, self.settings, points.astype(kind), viewpoint, T, None)
+                self._finder.warm_up(given)
+            if settings.method != "learned":
+                marks = {"curves": {"": (front[:8], points[:8])}, "initial_pose_error": (0.01, 0.1)}
+                self.register(points, (0, 0, 0), T, None, silhouette=[(0, 0)], intrinsics=np.eye(3), **marks)
             self._locator.warm_up()
         finally:
             self.settings = settings

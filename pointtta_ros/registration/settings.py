@@ -1,6 +1,7 @@
 """Settings of `Registrar`."""
 
 from dataclasses import dataclass
+from numbers import Integral
 
 from pointtta_ros.errors import InputError
 from pointtta_ros.io.units import MESH_UNITS, SPACES
@@ -12,7 +13,7 @@ from pointtta_ros.settings import DeviceSettings, setting
 class RegistrationSettings(LearnedSettings, DeviceSettings):
     mesh_units: str = setting("auto", "Units of the mesh; auto tells m from mm by its size.", choices=MESH_UNITS)
     mesh_axes: str = setting("auto", "Axes of the mesh file; auto follows its header, else LPS.", choices=SPACES)
-    mesh_label: int = setting(0, "The organ's label, if the mesh is a mask with several.", low=0, high=2**31 - 1)
+    mesh_label: str = setting("", "The organ's labels in a mask with several: numbers or names, as in liver,tumour.")
     method: str = setting(
         "auto",
         "search tries thousands of poses; learned is the matcher alone; auto searches, and asks the matcher in doubt.",
@@ -20,7 +21,7 @@ class RegistrationSettings(LearnedSettings, DeviceSettings):
     )
     scale: str = setting(
         "metric",
-        "unknown also finds the scan's scale. relative also finds a shift of its inverse depth, as monocular depth needs.",
+        "unknown also finds the scan's scale. relative, for monocular depth, also finds a shift of its inverse.",
         choices=("metric", "unknown", "relative"),
     )
     view_direction: tuple[float, ...] = setting(
@@ -71,6 +72,9 @@ class RegistrationSettings(LearnedSettings, DeviceSettings):
     cache_dir: str = setting("", "Where prepared organs are kept; empty for the user's cache, none for nowhere.")
 
     def __post_init__(self) -> None:
+        label: object = self.mesh_label  # YAML and Python give numbers and lists too
+        label = [label] * bool(label) if isinstance(label, Integral) else label
+        object.__setattr__(self, "mesh_label", ",".join(map(str, label)) if isinstance(label, list | tuple) else label)
         super().__post_init__()
         if any(least >= greatest for least, greatest in zip(self.region[:3], self.region[3:], strict=True)):
             raise InputError(f"region must be the least x, y, z and then greater ones, not {list(self.region)}")

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from pointtta_ros.geometry.transforms import inverse
 from pointtta_ros.io.images import colours, image_fields
 from pointtta_ros.io.messages import frame_id, header, stamp_ns
 from pointtta_ros.streams.camera import Camera
 
 OUTLINE_RGB, REFUSED_RGB = (0, 255, 160), (200, 0, 0)
+DASHES, FARTHEST_PIXEL = 24, 30_000
 
 
 class Outline(NamedTuple):
@@ -21,6 +23,7 @@ class Outline(NamedTuple):
     colour: tuple[float, float, float] | None = None
     label: str = ""
     centre: np.ndarray | None = None
+    uncertainty_m: float = 0.0  # the radius of a ring about the centre
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,10 @@ class Overlay:
             _draw_triangles(
                 picture, self.camera.project(each.vertices)[each.faces], rgb, stroke, 90 * bool(each.colour)
             )
+            if each.centre is not None:
+                ring = self.camera.project(self._ring(each.centre, each.uncertainty_m)).reshape(-1, 2, 2)
+                for dash in ring[(np.abs(ring) < FARTHEST_PIXEL).all((1, 2))]:
+                    draw.line(dash.ravel().tolist(), rgb, stroke)
             u, v = (-1, -1) if each.centre is None else self.camera.project(each.centre[None])[0]
             if 0 <= u < image.width and 0 <= v < image.height:
                 draw.ellipse([u - 3 * stroke, v - 3 * stroke, u + 3 * stroke, v + 3 * stroke], rgb, "black")
@@ -49,6 +56,12 @@ class Overlay:
             draw.rectangle([0, 0, image.width, image.height // 18], REFUSED_RGB)
             draw.text((4 * stroke, 2 * stroke), banner, "white", font)
         return {"header": header(frame_id(image.header), stamp_ns(image.header)), **image_fields(np.asarray(picture))}
+
+    def _ring(self, centre: np.ndarray, radius_m: float) -> np.ndarray:
+        """The ends of the dashes of a circle that faces the camera."""
+        across = np.linalg.svd((centre - inverse(self.camera.T_camera_cloud)[:3, 3])[None])[2][1:]
+        turns = np.linspace(0, 2 * np.pi, 2 * DASHES, endpoint=False)
+        return centre + radius_m * np.column_stack([np.cos(turns), np.sin(turns)]) @ across
 
 
 def _draw_triangles(picture: Image.Image, triangles: np.ndarray, rgb: tuple, stroke: int, fill: int) -> None:

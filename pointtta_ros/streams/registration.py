@@ -1,17 +1,18 @@
 """A stream of surfaces in, the organ's pose and shape out."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pointtta_ros.errors import InputError
-from pointtta_ros.io.messages import frame_id, matrix
 from pointtta_ros.io.structures import read_structures
 from pointtta_ros.registration.registrar import Registrar
 from pointtta_ros.registration.settings import RegistrationSettings
 from pointtta_ros.streams.anatomy import Anatomy
+from pointtta_ros.streams.guidance import CURVE_MASK, GuidanceTopics, ModelMarks, guidance_inputs
 from pointtta_ros.streams.images import IMAGE_TOLERANCE_S, Images, image_inputs, labels_of, warm_up_images
-from pointtta_ros.streams.inputs import Inputs, Match, SideInput
+from pointtta_ros.streams.inputs import Inputs, SideInput
 from pointtta_ros.streams.lookups import Lookups
 from pointtta_ros.streams.overlay import Overlay
 from pointtta_ros.streams.registration_frame import OUTPUTS, RegistrationFrame
@@ -30,17 +31,17 @@ class RegistrationStream(Stream[RegistrationStreamSettings, RegistrationFrame]):
 
     def __init__(self, settings: RegistrationStreamSettings) -> None:
         if not settings.mesh:
-            raise InputError("set mesh to the organ's mesh or NIfTI mask")
+            raise InputError("set mesh to the organ's mesh or mask")
         super().__init__(settings)
         self.registrar = Registrar(settings.mesh, **settings.as_dict(RegistrationSettings))
         organ, self.device = self.registrar.organ, self.registrar.device
-        structures = read_structures(settings.structures, self.registrar.mesh)
+        structures = read_structures(settings.structures, self.registrar.mesh, settings.attached)
+        self.marks = ModelMarks(settings, self.registrar.mesh)
         self.anatomy = Anatomy.of(organ.vertices, organ.faces, structures)
 
     @property
     def side_inputs(self) -> dict[str, SideInput]:
-        hint = SideInput("geometry_msgs/msg/PoseWithCovarianceStamped", Match.ONCE)
-        return {"initial_pose": hint, **image_inputs(self.settings)}
+        return guidance_inputs(self.settings) | image_inputs(self.settings)
 
     def configure(self, settings: RegistrationStreamSettings) -> None:
         old, new = (each.as_dict(RegistrationSettings) for each in (self.settings, settings))
@@ -61,8 +62,9 @@ class RegistrationStream(Stream[RegistrationStreamSettings, RegistrationFrame]):
         parent, child = settings.parent_frame or cloud.frame_id, settings.child_frame
         if settings.publish_tf and child in inputs.tf.lineage(cloud.frame_id) + inputs.tf.lineage(parent):
             raise InputError(f"publishing child_frame {child!r} would give the sensor a new parent; choose another")
-        hint, labels = _hint(inputs, lookups), labels_of(cloud, settings)
-        fit = self.registrar.track(cloud.points, time_s, context.viewpoint, hint, labels, context.T_world_cloud)
+        given: dict[str, Any] = {"labels": labels_of(cloud, settings), "T_world_scan": context.T_world_cloud}
+        given |= GuidanceTopics(inputs, lookups, settings, self.marks).keywords()
+        fit = self.registrar.track(cloud.points, time_s, context.viewpoint, **given)
         has_tf = settings.publish_tf and fit.accepted and self._may_send_tf(parent, cloud.stamp_ns, lookups)
         frame = RegistrationFrame(
             fit,
@@ -71,7 +73,7 @@ class RegistrationStream(Stream[RegistrationStreamSettings, RegistrationFrame]):
             settings.max_error_m,
             parent,
             overlay=self._overlay(inputs, lookups),
-            cloud=cloud,
+            cloud=replace(cloud, points=fit.corrected(cloud.points)) if settings.scale == "relative" else cloud,
             child_frame=child if has_tf else "",
             **context._asdict(),
         )
@@ -83,6 +85,9 @@ class RegistrationStream(Stream[RegistrationStreamSettings, RegistrationFrame]):
 
     def _context(self, inputs: Inputs, lookups: Lookups) -> _Context:
         cloud = inputs.cloud
+        awaited = {*inputs.advertised, *inputs.overdue} - inputs.messages.keys()
+        if lookups.patient and self.marks.curves and CURVE_MASK in awaited:
+            raise InputError(f"no {CURVE_MASK} is stamped {cloud.stamp_s:.3f} s")
         T_parent_cloud = inputs.tf.lookup(self.settings.parent_frame or cloud.frame_id, cloud.frame_id, cloud.stamp_ns)
         return _Context(lookups.world(), T_parent_cloud, lookups.viewpoint() if self.settings.use_viewpoint else None)
 
@@ -94,14 +99,4 @@ class RegistrationStream(Stream[RegistrationStreamSettings, RegistrationFrame]):
                 raise InputError(f"no image is stamped within {IMAGE_TOLERANCE_S} s of the cloud")
         except InputError as error:
             lookups.warnings["overlay"] = f"no overlay: {error}"
-        return None
-
-
-def _hint(inputs: Inputs, lookups: Lookups) -> np.ndarray | None:
-    if (hint := inputs.messages.get("initial_pose")) is None:
-        return None
-    try:
-        return lookups.T_cloud(frame_id(hint.header)) @ matrix(hint.pose.pose)
-    except InputError as error:
-        lookups.warnings["hint"] = f"initial_pose is not used: {error}"
         return None

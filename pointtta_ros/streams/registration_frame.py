@@ -25,7 +25,7 @@ OUTPUTS = {
     "markers": "visualization_msgs/msg/MarkerArray",
     "overlay": "sensor_msgs/msg/Image",
 }
-ORGAN_COLOUR = (0.8, 0.35, 0.3)
+ORGAN_COLOUR, LOST_COLOUR = (0.8, 0.35, 0.3), (0.55, 0.55, 0.55)
 LANDMARK_SIZE_M, TEXT_HEIGHT_M = 0.004, 0.008
 
 
@@ -142,10 +142,13 @@ class RegistrationFrame(Frame):
             return Outgoing("overlay", OUTPUTS["overlay"], overlay.drawn([], f"NOT REGISTERED: {self.reason}"))
         vertices, faces = self.anatomy.organ.coarse
         outlines = [Outline(self.in_metres(vertices), faces)]
-        for each in self.held_targets:
-            (vertices, faces), label = each.part.coarse, f"{each.part.name} ±{2000 * each.expected_error_m:.0f} mm"
-            centre = each.position / self.fit.scale
-            outlines.append(Outline(self.in_metres(vertices), faces, colour_of(each.number), label, centre))
+        for each in [*self.lost_targets, *self.held_targets]:
+            (vertices, faces), radius_m = each.part.coarse, 2 * each.expected_error_m
+            colour, note = (
+                (LOST_COLOUR, "LOST") if each.lost else (colour_of(each.number), f"±{1000 * radius_m:.0f} mm")
+            )
+            centre, label = each.position / self.fit.scale, f"{each.part.name} {note}"
+            outlines.append(Outline(self.in_metres(vertices), faces, colour, label, centre, radius_m))
         lost = ", ".join(each.part.name for each in self.lost_targets)
         return Outgoing("overlay", OUTPUTS["overlay"], overlay.drawn(outlines, lost and f"LOST: {lost}"))
 

@@ -86,10 +86,14 @@ class CompletionStreamSettings(StreamSettings, CompletionSettings):
 
 @dataclass(frozen=True)
 class RegistrationStreamSettings(StreamSettings, RegistrationSettings):
-    mesh: str = setting("", "The organ: a mesh or a NIfTI mask.")
+    mesh: str = setting("", "The organ: a mesh or a mask.")
     structures: tuple[str, ...] = setting(
-        (), "Tumours, vessels and landmarks in the mesh's frame: meshes, labelled NIfTI masks or Slicer markups."
+        (), "Tumours, vessels and landmarks in the mesh's frame: meshes, masks or Slicer markups."
     )
+    attached: tuple[str, ...] = setting((), "Names of structures that lie beside the organ, and yet move with it.")
+    model_landmarks: str = setting("", "Landmarks on the mesh, as markups or a table, for picked ones to pair with.")
+    model_curves: tuple[str, ...] = setting((), "Curves on the mesh, such as ridge and ligament; a file for each.")
+    use_silhouette: bool = setting(False, "The mask's outline is the organ's, where nothing covers it.", live=True)
     use_viewpoint: bool = setting(True, "Turn off for clouds merged from many views, or from CT.", live=True)
     publish_tf: bool = setting(True, "Publish TF frames for the organ and its structures.", live=True)
     child_frame: str = setting("liver", "The organ's TF frame. Structures get this, then _ and their name.", live=True)
@@ -110,7 +114,7 @@ class CompletionNodeSettings(CompletingNodeSettings, CompletionStreamSettings):
 
 @dataclass(frozen=True)
 class RegistrationNodeSettings(NodeSettings, RegistrationStreamSettings):
-    pass
+    export_dir: str = setting("", "Where `~/export` writes files for 3D Slicer, in a new folder each time.", live=True)
 
 
 def _check_child_frame(name: str) -> None:

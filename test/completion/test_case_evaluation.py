@@ -27,7 +27,7 @@ def cases(tmp_path):
 
 
 def test_cases_are_scored_in_the_objects_own_units(cases):
-    summary, details = completion_cases.evaluate(cases, completion_cases.CompletionCaseSettings(boxes="given"))
+    summary, *_, details = completion_cases.evaluate(cases, completion_cases.CompletionCaseSettings(boxes="given"))
     (row,) = summary.rows
     assert 3 < row["cd_l1"] < 7 and row["f_score"] > 0.8 and row["confidence_rank"] > 0
     assert row["gain_percent"] == pytest.approx(100 * (1 - row["cd_l1"] / row["unadapted_cd_l1"]))

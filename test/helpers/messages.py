@@ -45,8 +45,13 @@ def detections(poses, sizes, stamp_s=1.0, frame="sensor", class_id="car"):
     return Outgoing("detections", "vision_msgs/msg/Detection3DArray", fields)
 
 
-def initial_pose(T, frame="sensor"):
-    fields = {"header": header(frame, 0), "pose": {"pose": pose(T)}}
+def picked(points, frame="sensor"):
+    poses = [{"position": xyz(each)} for each in points]
+    return Outgoing("landmarks", "geometry_msgs/msg/PoseArray", {"header": header(frame, 0), "poses": poses})
+
+
+def initial_pose(T, frame="sensor", variances=(0,) * 6):
+    fields = {"header": header(frame, 0), "pose": {"pose": pose(T), "covariance": np.diag(variances).ravel() * 1.0}}
     return Outgoing("initial_pose", "geometry_msgs/msg/PoseWithCovarianceStamped", fields)
 
 

@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
 from helpers.driving import ERROR, OK, WARN, Client
-from helpers.messages import camera_info, cloud, image, ns
+from helpers.messages import camera_info, cloud, image, ns, picked
 from helpers.streaming import flat_patch, make_theatre
 
 from benchmarks.nodes.timing import time_node
+from pointtta_ros.geometry.transforms import transformed
+from pointtta_ros.io.landmarks import read_landmarks
+from pointtta_ros.io.markups import write_markups
 from pointtta_ros.io.messages import stamp_ns
 from pointtta_ros.io.pointcloud2 import POINT_CLOUD
 
@@ -65,3 +68,20 @@ def test_the_benchmark_times_only_answered_clouds(theatre):
     assert len(times.answer_s) == 2
     assert (times.overhead_s > 0).all()
     assert times.memory_mb < 2000
+
+
+def test_picked_landmarks_guide_it_and_export_writes_for_slicer(theatre, tmp_path):
+    write_markups(tmp_path / "model.mrk.json", "abcd", marks := theatre.vertices[::800])
+    settings = {"model_landmarks": str(tmp_path / "model.mrk.json"), "export_dir": str(tmp_path / "out")}
+    with Client("registration", theatre.settings | settings) as node:
+        assert "no cloud" in node.trigger("export").message
+        node.publish(picked(transformed(theatre.T_scan_model, marks + np.array([0.04, 0, 0]))))
+        stamps_s = iter(np.arange(1, 100.0))
+        node.wait(lambda: "contradicted" in node.send(cloud(theatre.points, next(stamps_s)))["reason"])
+        assert "refused" in node.trigger("export").message
+        assert node.send(cloud(theatre.points, next(stamps_s)))["state"] == "tracking"
+        assert node.trigger("export").success
+    (folder,) = (tmp_path / "out").iterdir()
+    tumour = dict(read_landmarks(folder / "targets.mrk.json"))["left tumour"]
+    assert np.linalg.norm(tumour - transformed(theatre.T_scan_model, theatre.tumour)) < 0.002
+    assert {each.name for each in folder.iterdir()} > {"organ.ply", "1_left_tumour.ply", "pose.tfm", "deformation.nrrd"}

@@ -26,9 +26,8 @@ def seen_through(organ: Organ, scan: Scan, estimate: Estimate) -> np.ndarray:
     """Which of the organ's samples lie where the camera saw nothing."""
     if scan.viewpoint is None:
         return np.zeros(len(organ.samples), bool)
-    scan = scan.with_relief(estimate.log_relief)
     T_eye_centred, placed = rigid(np.eye(3), -scan.viewpoint), estimate.bent(organ.samples, organ.sample_modes)
-    returns = scan.points[:RAYS] if scan.surroundings is None else scan.surroundings
+    returns = scan.with_relief(estimate.log_relief).points[:RAYS] if scan.surroundings is None else scan.surroundings
     gaps = clearances(moved(T_eye_centred, placed), moved(T_eye_centred, returns), RAY_RADIUS)
     return gaps > CLEAR_GAP + estimate.noise
 

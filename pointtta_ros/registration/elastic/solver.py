@@ -28,7 +28,7 @@ from pointtta_ros.registration.scan import Scan
 # Deviations of a camera's range, as shares of it: one for the frame, then by degree across the image.
 DEPTH_BIAS = np.take((0.011, 0.005, 0.003, 0.0015), BIAS_DEGREES)
 MONOCULAR_BIAS = 3.0  # depth from one image is this much worse
-LOG_RELIEF_DEVIATION = 0.4  # of relative depth
+LOG_RELIEF_DEVIATION = 0.6  # of relative depth
 BIAS_RANGE = 250.0  # a camera that is made to work from further away is taken to be no worse
 STEP_DEVIATIONS = (0.3, 0.3, 0.3, 30.0, 30.0, 30.0)  # a weak prior on each step of the pose
 MISFIT = 0.05  # what the modes cannot express, as a share of the deformation

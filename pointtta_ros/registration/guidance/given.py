@@ -47,7 +47,9 @@ class Guidance:
         if self.initial_pose_error is not None:
             if T_scan_model is None:
                 raise InputError("initial_pose_error needs an initial_pose")
-            terms.append(RoughPose(organ, T_scan_model, self._covariance(organ, T_scan_model), relative))
+            terms.append(
+                RoughPose(organ, T_scan_model, _covariance(organ, T_scan_model, self.initial_pose_error), relative)
+            )
         if self.landmarks is not None:
             in_model, seen = self._pair("landmarks", self.landmarks, organ, relative, depth_factor)
             if not len(in_model) == len(seen.points) <= MOST_LANDMARKS:
@@ -70,16 +72,6 @@ class Guidance:
         if terms and settings.method == "learned":
             raise InputError("the matcher alone takes no guidance; set method to auto or search")
         return tuple(terms)
-
-    def _covariance(self, organ: Organ, T_scan_model: np.ndarray) -> np.ndarray:
-        error = checked_numbers("initial_pose_error", self.initial_pose_error).astype(float)
-        if error.shape == (2,) and (error >= LEAST_POSE_ERROR).all() and np.isfinite(error).all():
-            return covariance_about_centre(organ, T_scan_model, error)
-        if not is_covariance(error):
-            raise InputError(
-                "initial_pose_error must be (metres, radians), both above zero, or a positive definite 6 x 6 covariance"
-            )
-        return (error + error.T) / 2
 
     def _pair(
         self, name: str, pair: tuple[ArrayLike, ArrayLike], organ: Organ, relative: bool, depth_factor: float
@@ -115,6 +107,17 @@ def is_covariance(matrix: np.ndarray) -> bool:
         return False
     symmetric = np.allclose(matrix, matrix.T, atol=1e-6 * np.abs(matrix).max())
     return bool(symmetric and np.linalg.eigvalsh(matrix)[0] >= LEAST_POSE_ERROR**2 / 4)
+
+
+def _covariance(organ: Organ, T_scan_model: np.ndarray, given: ArrayLike) -> np.ndarray:
+    error = checked_numbers("initial_pose_error", given).astype(float)
+    if error.shape == (2,) and (error >= LEAST_POSE_ERROR).all() and np.isfinite(error).all():
+        return covariance_about_centre(organ, T_scan_model, error)
+    if not is_covariance(error):
+        raise InputError(
+            "initial_pose_error must be (metres, radians), both above zero, or a positive definite 6 x 6 covariance"
+        )
+    return (error + error.T) / 2
 
 
 def _table(name: str, values: ArrayLike, widths: tuple[int, ...]) -> np.ndarray:

@@ -49,6 +49,9 @@ class Job(ABC):
     @abstractmethod
     def view(self, title: str, frame: Any) -> View: ...
 
+    def has_shape(self, frame: Any) -> bool:
+        return True
+
     def csv_row(self, frame: Any) -> dict[str, Any]:
         return {}
 
@@ -154,7 +157,7 @@ class Output(contextlib.AbstractContextManager):
 
             title = step.arrival.name or f"frame {step.arrival.index}"
             save_picture(path, both_sides(self._job.view(title + " (refused)" * bool(step.reason), step.frame)))
-        elif step.state == "ok":
+        elif step.state == "ok" and self._job.has_shape(step.frame):
             self._job.write_shape(path, step.frame, METRES_PER[self._settings.cloud_units], self._mark(path))
         else:
             path.unlink(missing_ok=True)

@@ -48,6 +48,7 @@ def replay(
 ) -> None:
     """Hands each cloud's step to `consume`. A signal ends it between two frames, with a KeyboardInterrupt."""
     synchroniser = Synchroniser(stream, lambda: source.now_ns, False, *others)
+    guidance = _guidance_files(source, stream)
     budget = None if source.is_sequence else math.inf  # no later frame would catch up on the rest
     total, skipped, first_reason, report_s = len(source.indices), 0, "", time.monotonic() + LOG_PERIOD_S
     bar = tqdm(source.arrivals(synchroniser), source.path.name, total, leave=False, disable=total == 1 or None)
@@ -56,7 +57,7 @@ def replay(
             if not source.is_sequence:
                 stream.reset()
             try:
-                inputs = synchroniser.inputs(arrival)
+                inputs = guidance(synchroniser.inputs(arrival))
                 inputs, start_s = alter(inputs, arrival) if alter else inputs, time.perf_counter()
                 frame = stream.process(inputs, budget)
                 step = Step(arrival, frame.reason, inputs, frame, time.perf_counter() - start_s)
@@ -73,3 +74,13 @@ def replay(
                 raise KeyboardInterrupt
     if skipped == total:
         raise InputError(f"all {total} clouds were skipped, the first as " * (total > 1) + first_reason)
+
+
+def _guidance_files(source: Source, stream: Any) -> Callable[[Inputs], Inputs]:
+    if not getattr(stream.settings, "guidance_files", None):
+        return lambda inputs: inputs
+    if len(source.indices) > 1 and not source.is_sequence:
+        raise InputError("guidance from files is for one cloud; give one, or add --sequence if they are a recording")
+    from pointtta_ros.streams.replay.guidance_files import GuidanceFiles
+
+    return GuidanceFiles(stream.settings, stream.marks).added_to

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from pointtta_ros.errors import InputError
 from pointtta_ros.settings import setting
 from pointtta_ros.streams.settings import CompletionStreamSettings, RegistrationStreamSettings, StreamSettings
 
@@ -32,3 +33,26 @@ class CompletionReplaySettings(SourceSettings, CompletionStreamSettings):
 @dataclass(frozen=True)
 class RegistrationReplaySettings(SourceSettings, RegistrationStreamSettings):
     initial_pose_topic: str = setting("", "The bag's pose hints. Unset: /initial_pose, if it is there.")
+    landmarks_topic: str = setting("", "The bag's picked landmarks. Unset: /landmarks, if it is there.")
+    swabs_topic: str = setting("", "The bag's swabbed curves. Unset: /swabs, if it is there.")
+    curve_mask_topic: str = setting("", "The bag's drawn curves. Unset: /curve_mask, if it is there.")
+    initial_pose: str = setting("", "A file with a rough T_scan_model: 4 x 4 in cloud_units, or an ITK transform.")
+    initial_pose_error: tuple[float, ...] = setting(
+        (), "The metres and radians by which that pose may be off; then it binds.", length=2, low=1e-6, high=10
+    )
+    landmarks: str = setting("", "A file with the model_landmarks as picked in the scan.")
+    curves: tuple[str, ...] = setting((), "A file for each of model_curves, or one for all: swabs, or pixels as u, v.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        needs = {"initial_pose_error": "initial_pose", "landmarks": "model_landmarks", "curves": "model_curves"}
+        for name, needed in needs.items():
+            if getattr(self, name) and not getattr(self, needed):
+                raise InputError(f"{name} needs {needed} too")
+        if len(self.curves) not in (0, 1, len(self.model_curves)):
+            raise InputError(f"curves has {len(self.curves)} files, and model_curves {len(self.model_curves)}")
+
+    @property
+    def guidance_files(self) -> list[str]:
+        """Those that go with one cloud."""
+        return [each for each in (self.initial_pose, self.landmarks, *self.curves) if each]

@@ -25,7 +25,7 @@ from pointtta_ros.streams.synchroniser import Arrival, Synchroniser
 FILE_FRAME = "sensor"
 FIRST_FILE_NS = 1_000_000_000  # not zero, which means "latest" to TF
 TF_TYPES = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
-OWN_CLOUD_TOPICS = ("/completed", "/unexplained", "/registered", "/structures")
+OTHER_CLOUD_TOPICS = ("/completed", "/unexplained", "/registered", "/structures", "/swabs")
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ class BagSource:
             raise InputError(f"{unused[0]} is for files, and {bag.path} is a bag; name its topics instead")
         given = {name[:-6]: topic for name, topic in settings.as_dict().items() if name.endswith("_topic") and topic}
         self._given = {name: "/" + topic.strip("/") for name, topic in given.items()}
-        self.topic = _input_topic(bag, settings.topic, [*OWN_CLOUD_TOPICS, *self._given.values()])
+        self.topic = _input_topic(bag, settings.topic, [*OTHER_CLOUD_TOPICS, *self._given.values()])
         beside = posixpath.join(posixpath.dirname(self.topic), "camera_info")
         if bag.topics[self.topic].msgtype == IMAGE and beside in bag.of_type(CAMERA_INFO):
             self._given.setdefault("camera_info", beside)
