@@ -71,7 +71,8 @@ def test_every_value_of_a_config_is_taken(job, cls):
     stored = yaml.safe_load(path.read_text())["/**"]["ros__parameters"]
     settings = from_flags(cls, argparse.Namespace(config=path), job)
     assert len(stored) > 25
-    assert {name: getattr(settings, name) for name in stored} == stored
+    labels = {"mesh_label": str(stored["mesh_label"])} if job == "registration" else {}  # it takes names too
+    assert {name: getattr(settings, name) for name in stored} == stored | labels
 
 
 def test_result_clouds_and_bags_hold_the_same_points():

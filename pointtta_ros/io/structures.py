@@ -22,7 +22,7 @@ STRUCTURE_SUFFIXES = (*MESH_SUFFIXES, *LANDMARK_SUFFIXES)
 REACH = 0.25  # how far outside the organ's box a structure may lie, as a share of the organ's length
 SAME_SURFACE = 0.025  # and how near to the organ's surface one lies that is the organ
 SPECK_M = 0.001  # metres read as millimetres put everything this near to the origin
-LEAST_ENCLOSED = 0.5  # of a structure's surface, for it to be the organ's own; a gallbladder has about a third
+LEAST_ENCLOSED = 0.6  # of a structure's surface, for it to be the organ's own; a gallbladder has about 0.4
 
 log = logging.getLogger(__name__)
 

@@ -43,7 +43,7 @@ def run(pointtta):
         "--initial-pose rough.txt --initial-pose-error 0.01 0.17",
         "--model-landmarks model.mrk.json --landmarks seen.mrk.json",
         "--model-curves ridge.mrk.json --curves swab.ply",
-        "--model-curves ridge.mrk.json --curves drawn.csv --intrinsics 900 900 640 360",
+        "--model-curves ridge.mrk.json --curves drawn.csv --intrinsics 900 900 640 360 --curve-error-m 0.001",
     ],
 )
 def test_files_guide_a_patch_and_targets_come_back_as_markups(run, flags):

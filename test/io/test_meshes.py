@@ -170,7 +170,7 @@ def test_wrong_units_name_the_fix(tmp_path, scale, units, fix):
         ("a.gltf", '{"asset": {"version": "2.0"}, "scenes": [{"nodes": [0]}], "nodes": [{}]}', "no triangles"),
         ("a.off", TEXTS["a.off"][:-500], "damaged|cut short"),
         ("a.nii.gz", b"junk", "damaged"),
-        ("a.dcm", b"junk", "must end in"),
+        ("a.step", b"junk", "must end in"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
 )

@@ -35,7 +35,7 @@ def test_a_patch_alone_is_refused_even_with_the_true_pose_as_a_hint():
 
 @pytest.mark.parametrize("kind", ["pose", "landmarks", "pixel landmarks", "swabs", "drawn"])
 def test_guidance_settles_a_patch_and_the_stated_error_holds(kind):
-    truth, found = patch(SEED), registrar()
+    truth, found = patch(SEED), registrar(curve_error_m=0.001)
     fit = found.register(truth.points, **guidance(kind, truth))
     assert fit.accepted, fit.reason
     bent = found.deform(truth.points, fit)

@@ -43,7 +43,7 @@ def test_a_miniature_phantom(tmp_path, monkeypatch):
         "pre_x,pre_y,pre_z,post_x,post_y,post_z\n" + rows(np.c_[markers, bent(markers)] * 1000).replace(" ", ","),
     )
     (table,) = phantom.evaluate(tmp_path, RegistrationSettings(**OPTIONS))
-    assert [row["accepted_share"] for row in table.rows] == [1, 1, 1]
+    assert [row["accepted_share"] for row in table.rows] == [1] * 6
     assert all(row["elastic_mm"] < 0.7 * row["rigid_mm"] for row in table.rows)
 
 

@@ -52,7 +52,11 @@ def test_a_scan_may_be_any_way_up(drive, table, seed):
 def test_a_scan_saved_in_a_map_frame_needs_no_viewpoint(drive, table, origin):
     for frame in (drive[0], table):
         points = transformed(rigid(yaw_rotation(1.0), origin) @ frame.T_base_sensor, frame.points)
-        assert [label for label in found(frame, points) if label != BACKGROUND] == [0, 1, 2]
+        assert [label for label in found(frame, points, SceneSettings(min_score=0.5)) if label != BACKGROUND] == [
+            0,
+            1,
+            2,
+        ]
 
 
 def test_range_region_and_body_keep_points_out(drive):

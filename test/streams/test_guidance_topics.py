@@ -22,7 +22,9 @@ def feed(tmp_path):
     write_markups(tmp_path / "marks.mrk.json", "abcde", TRUTH.rest[PICKED])
     np.savetxt(tmp_path / "ridge.csv", TRUTH.rest[TRACED], delimiter=",")
     files = {"mesh": "organ.ply", "model_landmarks": "marks.mrk.json", "model_curves": "ridge.csv"}
-    settings = RegistrationStreamSettings(device="cpu", method="search", **{k: tmp_path / v for k, v in files.items()})
+    settings = RegistrationStreamSettings(
+        device="cpu", method="search", curve_error_m=0.001, **{k: tmp_path / v for k, v in files.items()}
+    )
     feed = Feed(RegistrationStream(settings))
     feed.send(tf("tracker", "sensor", T_TRACKER_CAMERA))
     feed.send(camera_info(640, 480, 300.0))

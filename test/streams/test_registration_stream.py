@@ -134,14 +134,16 @@ def test_a_label_field_picks_the_organ_out_of_clutter(make_feed, theatre):
 def test_an_initial_pose_is_moved_into_the_clouds_frame_used_once_and_verified(make_feed, theatre, monkeypatch):
     feed, hints = make_feed(), []
     track = feed.stream.registrar.track
-    monkeypatch.setattr(feed.stream.registrar, "track", lambda *a: hints.append(a[3]) or track(*a))
+    monkeypatch.setattr(
+        feed.stream.registrar, "track", lambda *a, **k: hints.append(k.get("initial_pose")) or track(*a, **k)
+    )
     feed.send(tf("table", "sensor", T_TABLE_CAMERA))
     T_wrong = theatre.T_scan_model @ rigid(yaw_rotation(2.0))
     feed.send(initial_pose(T_TABLE_CAMERA @ T_wrong, "table"))
     assert theatre.error_m(feed.answer(theatre.points, 1.0)["pose"].pose.pose) < 0.002
     feed.send(initial_pose(T_wrong, "nowhere"))
     assert feed.process(theatre.points, 1.1).fit.accepted
-    assert "'nowhere'" in feed.frame.warnings["hint"]
+    assert "'nowhere'" in feed.frame.warnings["unused initial_pose"]
     np.testing.assert_allclose(hints[0], T_wrong, atol=1e-9)
     assert hints[1] is None
 
