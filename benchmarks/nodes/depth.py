@@ -87,7 +87,6 @@ def rate(rate_hz: float, seconds: float) -> None:
         time.sleep(1)
         print(f"{len(waits_s)} of {count} frames answered: {len(waits_s) / seconds:.1f} Hz, {driver.memory_mb:.0f} MB")
         print("publish to answer: p50 {:.0f} ms, p99 {:.0f} ms".format(*1000 * np.percentile(waits_s, [50, 99])))
-        print(driver.status)
 
 
 if __name__ == "__main__":

@@ -39,8 +39,15 @@ class CompletionNode(StreamNode):
     def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
         scene, self._planning_scene = self._planning_scene, None
         if scene is not None:
-            self.worker.call(lambda: self.destroy_publisher(scene.publisher))
+            self.worker.call(scene.close)
+            self.destroy_publisher(scene.publisher)
         return super().on_cleanup(state)
+
+    def destroy_node(self) -> None:
+        self._threads.close()
+        if scene := getattr(self, "_planning_scene", None):
+            scene.close()
+        super().destroy_node()
 
     @property
     def is_on_demand(self) -> bool:
@@ -67,7 +74,7 @@ class CompletionNode(StreamNode):
 
     def publish_more(self, frame: Any) -> None:
         if self._planning_scene is not None and frame.base.name:
-            self._planning_scene.show(frame)
+            self._planning_scene.show(frame, at_once=self.is_on_demand)
 
     def end(self, status: Status) -> None:
         text = "; ".join(filter(None, [f"{status.values.get('objects')} objects", status.reason]))
@@ -95,7 +102,7 @@ class CompletionNode(StreamNode):
             settings.stale_after_s + settings.wait_s, f"no cloud was completed: {status.reason or 'none came'}"
         )
         if (scene := self._planning_scene) is not None:
-            self.worker.soon(scene.keep_up)
+            scene.keep_up()
 
     def _save(self, stream: Any) -> str:
         if not self.settings.save_path:

@@ -33,6 +33,7 @@ def _run(module: str, class_name: str) -> int:
     keep_freed_memory()
     # A robot's cores are shared, and an OpenMP thread that spins for long takes the core from the one it waits for.
     os.environ.setdefault("GOMP_SPINCOUNT", "5000")
+    sys.setswitchinterval(2e-4)  # a frame gives the GIL up at every kernel, and would wait 5 ms to get it back
     stop = threading.Event()
 
     def interrupt(*_: Any) -> None:

@@ -20,10 +20,6 @@ class Worker:
         """Runs after the frame in hand."""
         return self._thread.submit(job).result()
 
-    def soon(self, job: Callable[[], None]) -> None:
-        """The same, without waiting."""
-        self._thread.submit(job)
-
     def wake(self, step: Callable[[], bool]) -> None:
         """Has `step` run, and again for as long as it returns True."""
 

@@ -3,7 +3,7 @@
 FIRST_REFRESH = 2.0  # until the network's cost is known
 LONGEST_PERIOD_S = 2.0  # a slow or single input is still answered in about this time
 BUSY_SHARE = 0.85  # of the period; the rest absorbs jitter
-LEAST_NETWORK_SHARE = 0.5  # of the other work, so that a machine that cannot keep up still completes objects
+LEAST_NETWORK_SHARE = 0.2  # of the other work, so that a machine that cannot keep up still completes objects
 LEAST_REFRESH = 0.1  # so that one slow frame cannot stop the network from being timed again
 _MEMORY = 0.8
 
