@@ -9,6 +9,7 @@ import pytest
 from helpers.bags import on, read_bag, write_bag
 from helpers.messages import cloud, ns, tf
 
+from pointtta_ros.evaluation.results.tables import VERDICTS
 from pointtta_ros.geometry.transforms import rigid
 from pointtta_ros.io.clouds import write_cloud
 from pointtta_ros.io.meshes import read_mesh
@@ -158,3 +159,12 @@ def test_a_labelled_scan_is_scored_on_held_out_points_of_the_organ(pointtta, the
     write_cloud("scan.pcd", np.vstack([points, points + 0.5]), {"organ": np.repeat([3, 0], len(points))})
     flags = "--label-field organ --method search --require 'held_out_mm<2'"
     assert pointtta(f"eval scan.pcd --mesh {theatre}/organ.ply {flags}")[0] == 0
+
+
+def test_the_report_answers_in_plain_words_and_only_about_this_run(pointtta, table):
+    assert pointtta(f"eval {table}/bag --topic points -o out {QUICK}")[0] == 0
+    overall, *scores = rows("out", VERDICTS)
+    assert overall["score"] == "Can I use this?" and overall["meaning"]
+    assert {"Unexplained", "Doubtful objects"} <= {row["score"] for row in scores}
+    assert all(row["meaning"] and row["verdict"] in ("good", "check", "poor") for row in scores)
+    assert "Identity switches" not in Path("out/report.html").read_text()

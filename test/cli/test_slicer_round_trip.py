@@ -41,9 +41,9 @@ def run(pointtta):
     [
         "--initial-pose rough.tfm --initial-pose-error 0.01 0.17",
         "--initial-pose rough.txt --initial-pose-error 0.01 0.17",
-        "--model-landmarks model.mrk.json --landmarks seen.mrk.json",
-        "--model-curves ridge.mrk.json --curves swab.ply",
-        "--model-curves ridge.mrk.json --curves drawn.csv --intrinsics 900 900 640 360 --curve-error-m 0.001",
+        "--model-landmarks model.mrk.json --scan-landmarks seen.mrk.json",
+        "--model-curves ridge.mrk.json --scan-curves swab.ply",
+        "--model-curves ridge.mrk.json --scan-curves drawn.csv --intrinsics 900 900 640 360 --curve-error-m 0.001",
     ],
 )
 def test_files_guide_a_patch_and_targets_come_back_as_markups(run, flags):
@@ -53,7 +53,7 @@ def test_files_guide_a_patch_and_targets_come_back_as_markups(run, flags):
 
 
 def test_a_slicer_folder_agrees_with_itself_under_itk_and_is_not_replaced_unasked(run):
-    flags = "--model-landmarks model.mrk.json --landmarks seen.mrk.json --slicer out"
+    flags = "--model-landmarks model.mrk.json --scan-landmarks seen.mrk.json --slicer out"
     assert run(flags)[0] == 0
     field = sitk.DisplacementFieldTransform(sitk.ReadImage("out/deformation.nrrd"))
     for before, after in [("tumour.ply", "out/1_tumour.ply"), ("organ.ply", "out/organ.ply")]:
@@ -69,10 +69,10 @@ def test_a_slicer_folder_agrees_with_itself_under_itk_and_is_not_replaced_unaske
     ("flags", "message"),
     [
         ("", "name an output"),
-        ("-o a.json --landmarks seen.mrk.json", "needs model_landmarks"),
-        ("-o a.json --model-curves ridge.mrk.json --curves drawn.csv", "intrinsics"),
+        ("-o a.json --scan-landmarks seen.mrk.json", "needs model_landmarks"),
+        ("-o a.json --model-curves ridge.mrk.json --scan-curves drawn.csv", "intrinsics"),
         ("-o a.json --initial-pose swab.xyz", "four rows of four"),
-        ("-o seen.mrk.json --overwrite --model-landmarks model.mrk.json --landmarks seen.mrk.json", "an input"),
+        ("-o seen.mrk.json --overwrite --model-landmarks model.mrk.json --scan-landmarks seen.mrk.json", "an input"),
     ],
 )
 def test_mistakes_are_named(run, flags, message):

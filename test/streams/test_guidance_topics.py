@@ -82,3 +82,12 @@ def test_a_mask_picks_the_points_and_gives_the_silhouette(feed):
     frame = feed.process(np.vstack([truth.points, truth.points[:2000] + np.array([0.5, 0, 0])]))
     assert frame.fit.accepted and error_mm(frame, truth) < 1
     assert [term.name for term in frame.fit.verdict.guidance] == ["the silhouette"]
+
+
+def test_a_depth_image_and_an_organ_mask_are_registered(feed):
+    truth, depth_m = case("view"), np.full((480, 640), 0.4, np.float32)
+    columns, lines = np.round(300 * truth.points[:, :2] / truth.points[:, 2:] + (320, 240)).astype(int).T
+    depth_m[lines, columns] = truth.points[:, 2]
+    feed.send(picture("mask", (depth_m < 0.4).astype(np.uint8)))
+    frame = feed.take(picture("depth", depth_m))
+    assert frame.fit.accepted and error_mm(frame, truth) < 1.5

@@ -10,8 +10,10 @@ from pointtta_ros.errors import InputError
 from pointtta_ros.geometry.transforms import rigid, transformed, yaw_rotation
 from pointtta_ros.io.messages import matrix, stamp_ns
 from pointtta_ros.io.pointcloud2 import decode
+from pointtta_ros.streams.markers import colour_of
 from pointtta_ros.streams.overlay import OUTLINE_RGB, REFUSED_RGB
 from pointtta_ros.streams.registration import RegistrationStream
+from pointtta_ros.streams.registration_frame import LOST_COLOUR
 from pointtta_ros.streams.settings import RegistrationStreamSettings
 
 T_TABLE_CAMERA = rigid(yaw_rotation(np.pi / 2), (1, 2, 3))
@@ -146,6 +148,19 @@ def test_an_initial_pose_is_moved_into_the_clouds_frame_used_once_and_verified(m
     assert "'nowhere'" in feed.frame.warnings["unused initial_pose"]
     np.testing.assert_allclose(hints[0], T_wrong, atol=1e-9)
     assert hints[1] is None
+
+
+def test_the_overlay_rings_each_target_and_greys_a_lost_one(make_feed, theatre):
+    feed = make_feed(min_error_m=0.008)
+    feed.send(camera_info(640, 480, 300.0))
+    feed.send(image(np.zeros((480, 640, 3), np.uint8)))
+    frame = feed.process(theatre.points)
+    centre = frame.targets[0].position
+    for max_error_m, colour in [(1.0, colour_of(1)), (0.0, LOST_COLOUR)]:
+        drawn = by_topic(replace(frame, max_error_m=max_error_m).messages())["overlay"].data.reshape(480, 640, 3)
+        pixels = np.argwhere((drawn == np.round(255 * np.array(colour))).all(2))[:, ::-1]
+        radii = np.linalg.norm(pixels - 300 * centre[:2] / centre[2] - (320, 240), axis=1) * centre[2] / 300
+        assert (np.abs(radii - 2 * frame.targets[0].expected_error_m) < 0.001).sum() > 50
 
 
 def test_a_cloud_of_unknown_scale_is_answered_in_metres(make_feed, theatre):

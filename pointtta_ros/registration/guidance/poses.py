@@ -1,7 +1,6 @@
 """Guidance on the pose as a whole: a rough pose, and the direction from which the organ is seen."""
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from pointtta_ros.geometry.measures import mean_moves
 from pointtta_ros.geometry.sampling import unit
@@ -48,7 +47,7 @@ class RoughPose(Term):
         probes, seen = self._organ.probes, placement.seen(self._seen)
         T_turned = best_rigid(probes, placement.hinge(probes)) if placement.hinge else np.eye(4)
         turn = without_scale(placement.T_organ_scan) @ self._R_scan_organ @ T_turned[:3, :3].T
-        errors = np.append(seen - transformed(T_turned, self._point), Rotation.from_matrix(turn).as_rotvec())
+        errors = np.append(seen - transformed(T_turned, self._point), _rotation_vector(turn))
         slopes, arm = np.zeros((6, POSE_COLUMNS)), seen - placement.pivot
         slopes[:3, :6], slopes[:3, 6], slopes[3:, :3] = rigid_motions(arm[None])[0], arm, np.eye(3)
         return gaussian_rows(self._whiten @ errors, self._whiten @ slopes, placement)
@@ -79,3 +78,9 @@ class ViewDirection(Term):
         # Most poses that it allows are as good as each other, and the scan has to choose among them.
         chords = np.linalg.norm(without_scale(poses) @ self._in_scan - self._in_model, axis=1)
         return (TURN_ARM * (chords - 2 * self._deviation).clip(0)) ** 2
+
+
+def _rotation_vector(R: np.ndarray) -> np.ndarray:
+    """SciPy's takes longer than the rest of a step. Near a half turn only the angle is exact, which is enough."""
+    skew = np.array([R[2, 1] - R[1, 2], R[0, 2] - R[2, 0], R[1, 0] - R[0, 1]]) + 1e-12
+    return unit(skew) * np.arctan2(np.linalg.norm(skew), R.trace() - 1)

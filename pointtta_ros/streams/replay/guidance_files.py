@@ -20,12 +20,12 @@ class GuidanceFiles:
             self._keywords["initial_pose"] = read_pose(settings.initial_pose, units)
         if settings.initial_pose_error:
             self._keywords["initial_pose_error"] = settings.initial_pose_error
-        if settings.landmarks:
-            self._keywords["landmarks"] = paired(model.landmarks, read_landmarks(settings.landmarks, units))
-        if settings.curves:
-            seen = [read_curve(path, units) for path in settings.curves]
+        if settings.scan_landmarks:
+            self._keywords["landmarks"] = paired(model.landmarks, read_landmarks(settings.scan_landmarks, units))
+        if settings.scan_curves:
+            seen = [read_curve(path, units) for path in settings.scan_curves]
             in_model = model.curves if len(seen) > 1 else [np.concatenate(model.curves)]
-            self._keywords["curves"] = dict(zip(settings.curves, zip(in_model, seen, strict=True), strict=True))
+            self._keywords["curves"] = dict(zip(settings.scan_curves, zip(in_model, seen, strict=True), strict=True))
         if any(seen.shape[1] == 2 for _, seen in self._keywords.get("curves", {}).values()):
             if not settings.intrinsics:
                 raise InputError("curves in pixels need the camera's intrinsics, as in --intrinsics FX FY CX CY")

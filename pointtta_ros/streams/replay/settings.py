@@ -40,19 +40,27 @@ class RegistrationReplaySettings(SourceSettings, RegistrationStreamSettings):
     initial_pose_error: tuple[float, ...] = setting(
         (), "The metres and radians by which that pose may be off; then it binds.", length=2, low=1e-6, high=10
     )
-    landmarks: str = setting("", "A file with the model_landmarks as picked in the scan.")
-    curves: tuple[str, ...] = setting((), "A file for each of model_curves, or one for all: swabs, or pixels as u, v.")
+    scan_landmarks: str = setting("", "A file with the model_landmarks as picked in the scan.")
+    scan_curves: tuple[str, ...] = setting(
+        (), "A file for each of model_curves, or one for all: swabs, or pixels as u, v."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        needs = {"initial_pose_error": "initial_pose", "landmarks": "model_landmarks", "curves": "model_curves"}
+        needs = {
+            "initial_pose_error": "initial_pose",
+            "scan_landmarks": "model_landmarks",
+            "scan_curves": "model_curves",
+        }
         for name, needed in needs.items():
             if getattr(self, name) and not getattr(self, needed):
                 raise InputError(f"{name} needs {needed} too")
-        if len(self.curves) not in (0, 1, len(self.model_curves)):
-            raise InputError(f"curves has {len(self.curves)} files, and model_curves {len(self.model_curves)}")
+        if len(self.scan_curves) not in (0, 1, len(self.model_curves)):
+            raise InputError(
+                f"scan_curves has {len(self.scan_curves)} files, and model_curves {len(self.model_curves)}"
+            )
 
     @property
     def guidance_files(self) -> list[str]:
         """Those that go with one cloud."""
-        return [each for each in (self.initial_pose, self.landmarks, *self.curves) if each]
+        return [each for each in (self.initial_pose, self.scan_landmarks, *self.scan_curves) if each]
