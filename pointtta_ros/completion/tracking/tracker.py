@@ -110,6 +110,8 @@ class ObjectTracker:
     def velocity_of(self, track: Track) -> tuple[np.ndarray, float]:
         """Along the scan's axes, and its standard deviation."""
         velocity_m_s, sigma_m_s = track.motion.likely_m_s, track.motion.sigma_m_s(self.clock_s - track.seen_s)
+        if track.category != "object":  # it keeps to the ground, though beams that step across it suggest otherwise
+            velocity_m_s = velocity_m_s * (1, 1, 0)
         if self._T_world_scan is None:
             velocity_m_s = velocity_m_s + transformed(self._flow, track.coasted(self.clock_s)[:3, 3])
             sigma_m_s = math.hypot(sigma_m_s, self._flow_sigma_m_s)
