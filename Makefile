@@ -1,6 +1,7 @@
-PYTHON ?= python3
+# A sourced ROS fixes the Python. Otherwise .python-version names the newest that Open3D and rclpy are built for.
+PYTHON ?= $(or $(if $(ROS_DISTRO),,$(shell command -v python$(file < .python-version))),python3)
 VENV ?= .venv
-DISTRO ?= jazzy
+DISTRO ?= kilted
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --quiet --constraint tools/constraints.txt
 # With ROS sourced, use it. Without, the tests bring their own.
@@ -28,10 +29,10 @@ docs: $(VENV)/installed  ## Write docs/settings.md and config/*.yaml from the se
 libraries:  # for venv, and what Open3D links to
 	@tools/system_packages.sh python3-venv libegl1 libgl1 libgomp1 libusb-1.0-0
 
-compiler:  # for the tests' ROS messages
+compiler:  # for the tests' ROS messages, and for pyjpegls where it has no wheel
 	@tools/system_packages.sh cmake g++ python3-dev
 
-$(VENV)/pyvenv.cfg: | libraries
+$(VENV)/pyvenv.cfg: | libraries compiler
 	$(PYTHON) -m venv $(if $(HAS_ROS),--system-site-packages) $(VENV)
 
 $(VENV)/installed: setup.py tools/constraints.txt | $(VENV)/pyvenv.cfg
@@ -43,6 +44,6 @@ $(VENV)/installed-tools: $(VENV)/installed
 	$(PIP) --editable '.[test,lint]'
 	@touch $@
 
-$(VENV)/installed-ros: tools/ros_runtime.sh | $(VENV)/installed-tools compiler
+$(VENV)/installed-ros: tools/ros_runtime.sh | $(VENV)/installed-tools
 	$(if $(HAS_ROS),,tools/ros_runtime.sh $(VENV) $(DISTRO))
 	@touch $@
