@@ -10,8 +10,8 @@ from pointtta_ros.completion.simulation.parts import Assembly, block, lathe, tub
 
 def _slab(rng: Generator, x: float, y: float, low: float, high: float, round_chance: float) -> np.ndarray:
     if rng.random() < round_chance:
-        return lathe([(1, low), (1, high)], 28, rng.choice([2, 2, 3, 6])) * (x, y, 1)
-    return block((-x, -y, low), (x, y, high), rng.choice([0, 0, 0.8]))
+        return lathe([(1, low), (1, high)], 28, rng.choice([2, 2, 3, 6]).item()) * (x, y, 1)
+    return block((-x, -y, low), (x, y, high), rng.choice([0, 0, 0.8]).item())
 
 
 def _legs(parts: Assembly, rng: Generator, x: float, y: float, height: float, thickness: float) -> None:
@@ -20,10 +20,10 @@ def _legs(parts: Assembly, rng: Generator, x: float, y: float, height: float, th
         parts.box((x - thickness, y - thickness, 0), (x, y, height), "xy")
     elif style == 1:
         splay, radii = u(0.65, 1), thickness / 2 * np.array([u(0.5, 1), 1])
-        parts.add(tube([(x, y, 0), (x * splay, y * splay, height)], radii, rng.choice([4, 8])), "xy")
+        parts.add(tube([(x, y, 0), (x * splay, y * splay, height)], radii, rng.choice([4, 8]).item()), "xy")
     elif style == 2:
         foot = min(x, y) * u(0.6, 1)
-        star = rng.choice([0, 3, 4, 5])
+        star = rng.choice([0, 3, 4, 5]).item()
         parts.add(
             lathe(
                 [
@@ -86,7 +86,9 @@ def chair(rng: Generator) -> np.ndarray:
     style = rng.integers(3)
     if style == 0:
         back.box(
-            (-x, y - u(0.02, 0.09), seat + rng.choice([0, u(0.08, 0.2)])), (x, y, top), rounding=rng.choice([0, 0.9])
+            (-x, y - u(0.02, 0.09), seat + rng.choice([0, u(0.08, 0.2)]).item()),
+            (x, y, top),
+            rounding=rng.choice([0, 0.9]).item(),
         )
     for level in np.linspace(top, seat + 0.12, rng.integers(1, 5) if style == 1 else 2) if style else []:
         back.box((-x, y - 0.02, level - u(0.03, 0.09)), (x, y, level))
@@ -105,7 +107,7 @@ def chair(rng: Generator) -> np.ndarray:
 def sofa(rng: Generator) -> np.ndarray:
     u, parts, seats = rng.uniform, Assembly(), rng.integers(1, 4)
     x, y, feet, arm, back = seats * u(0.26, 0.38), u(0.36, 0.5), u(0, 0.16), u(0.07, 0.26), u(0.12, 0.26)
-    seat, top, soft = u(0.38, 0.48), u(0.65, 1.05), rng.choice([0, u(0.3, 1), u(0.3, 1)])
+    seat, top, soft = u(0.38, 0.48), u(0.65, 1.05), rng.choice([0, u(0.3, 1), u(0.3, 1)]).item()
     parts.box((-x, -y, feet), (x, y, seat - 0.12))
     parts.box((-x, y - back, feet), (x, y, top), rounding=soft)
     if rng.random() < 0.85:
@@ -136,9 +138,9 @@ def bed(rng: Generator) -> np.ndarray:
 
 def cabinet(rng: Generator) -> np.ndarray:
     u, parts = rng.uniform, Assembly()
-    x, y, feet = u(0.2, 0.9), u(0.17, 0.33), rng.choice([0, u(0.03, 0.2)])
+    x, y, feet = u(0.2, 0.9), u(0.17, 0.33), rng.choice([0, u(0.03, 0.2)]).item()
     top, brim = feet + rng.choice([u(0.35, 0.9), u(0.7, 2.1)]), rng.choice([0, u(0.01, 0.03)])
-    parts.box((-x, -y, feet), (x, y, top), rounding=rng.choice([0, 0, u(0.05, 0.2)]))
+    parts.box((-x, -y, feet), (x, y, top), rounding=rng.choice([0, 0, u(0.05, 0.2)]).item())
     parts.box((-x - brim, -y - brim, top - 0.01), (x + brim, y, top + 0.02))
     parts.box((x - 0.06, y - 0.06, 0), (x - 0.01, y - 0.01, feet + 0.01), "xy")
     rows, columns = np.linspace(feet, top, rng.integers(2, 6)), np.linspace(-x, x, rng.integers(2, 4))

@@ -58,7 +58,7 @@ def bowl(rng: Generator) -> np.ndarray:
 
 
 def carton(rng: Generator) -> np.ndarray:
-    return block((0, 0, 0), 0.13 * np.exp(rng.uniform(-0.9, 0.7, 3)), rng.choice([0, rng.uniform(0.05, 1)]))
+    return block((0, 0, 0), 0.13 * np.exp(rng.uniform(-0.9, 0.7, 3)), rng.choice([0, rng.uniform(0.05, 1)]).item())
 
 
 def lamp(rng: Generator) -> np.ndarray:
@@ -92,7 +92,7 @@ def gadget(rng: Generator) -> np.ndarray:
         own = "".join(name for name in mirrors if abs(centre["xyz".index(name)]) > size["xyz".index(name)])
         centre[:2] *= [name in own or name not in mirrors for name in "xy"]
         if rng.random() < 0.6:
-            parts.box(centre - size, centre + size, own, rng.choice([0, u(0.1, 1)]))
+            parts.box(centre - size, centre + size, own, rng.choice([0, u(0.1, 1)]).item())
         else:
             drum = np.roll(lathe([(1, -1), (1, u(0, 0.9)), (u(0.5, 1), 1)], 16), axis + 1, 2)
             parts.add(centre + drum * np.where(np.arange(3) == axis, size, np.delete(size, axis).mean()), own, 0.65)

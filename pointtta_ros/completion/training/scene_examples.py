@@ -78,7 +78,9 @@ def layout_examples(rng: Generator, seen: LabelledScan, catalogue: Catalogue) ->
         )
 
     foot, way = np.array([0, 0, seen.T_world_sensor[2, 3]]), pick(rng, {"base": 3, "map": 4, "centred": 2})
-    shift = rng.normal(size=3) * (1, 1, rng.choice([0, 0.1, 1])) * (log_uniform(rng, 3, 60) if way == "map" else 0.2)
+    shift = (
+        rng.normal(size=3) * (1, 1, rng.choice([0, 0.1, 1]).item()) * (log_uniform(rng, 3, 60) if way == "map" else 0.2)
+    )
     T = rigid(_tumbled(rng) if way != "base" and rng.random() < 0.35 else np.eye(3)) @ rigid(
         R_level, foot + shift * (1, 1, way == "map")
     )

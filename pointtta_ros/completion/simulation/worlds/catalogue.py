@@ -100,7 +100,7 @@ class Catalogue:
         if kind == "furniture":
             return self.furniture(rng, pick(rng, {"bench": 2, "chair": 2, "table": 1, "container": 1, "other": 2}))
         if kind == "crate":
-            return standing(block((0, 0, 0), u(0.4, 1.6, 3), rng.choice([0, 0.1])))
+            return standing(block((0, 0, 0), u(0.4, 1.6, 3), rng.choice([0, 0.1]).item()))
         if kind == "barrier":
             return lathe([(1, 0), (0.9, 0.15), (0.4, 0.35), (0.3, u(0.7, 1.1))], 16, 12) * (0.3, u(0.7, 1.1), 1)
         radius, height = u(0.22, 0.38), u(0.6, 1.2)
@@ -118,7 +118,7 @@ class Catalogue:
             size = (
                 u((0.06, 0.035, 0.03), (0.28, 0.18, 0.1)) if kind == "box" else u((0.15, 0.1, 0.012), (0.3, 0.22, 0.04))
             )
-            return standing(block((0, 0, 0), size, rng.choice([0, u(0.05, 0.3)])))
+            return standing(block((0, 0, 0), size, rng.choice([0, u(0.05, 0.3)]).item()))
         if kind in ("can", "cup"):
             radius, height = log_uniform(rng, 0.022, 0.07), log_uniform(rng, 0.04, 0.25)
             profile = [(radius * (1 if kind == "can" else u(0.6, 0.9)), 0), (radius, 0.9 * height)]

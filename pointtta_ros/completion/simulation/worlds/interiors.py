@@ -128,7 +128,9 @@ def _shell(world: World, low: np.ndarray, high: np.ndarray, height: float) -> No
         world.add(np.concatenate(parts), BACKGROUND, (*start, 0), quarter * math.pi / 2)
     for x, y in u(low, high, (int(size.prod() / 60), 2)):
         if world.claim(x, y, 0.5, 0.5):
-            world.add(lathe([(radius := u(0.1, 0.3), 0), (radius, height)], 12, rng.choice([2, 10])), at=(x, y, 0))
+            world.add(
+                lathe([(radius := u(0.1, 0.3), 0), (radius, height)], 12, rng.choice([2, 10]).item()), at=(x, y, 0)
+            )
 
 
 def _furnish(world: World, catalogue: Catalogue, low: np.ndarray, high: np.ndarray, count: int) -> None:

@@ -62,7 +62,7 @@ def tree(rng: Generator) -> Parts:
 def pole(rng: Generator) -> Parts:
     u, kind = rng.uniform, pick(rng, {"lamp": 3, "sign": 4, "bollard": 2, "pillar": 1, "board": 1})
     if kind == "pillar":
-        return [(lathe([(radius := u(0.15, 0.5), -0.5), (radius, u(2.2, 6))], 12, rng.choice([2, 10])), SOLID)]
+        return [(lathe([(radius := u(0.15, 0.5), -0.5), (radius, u(2.2, 6))], 12, rng.choice([2, 10]).item()), SOLID)]
     if kind == "board":
         half, low = u(0.5, 2), u(0.3, 2)
         legs = [slab((x - 0.04, -0.04, -0.5), (x + 0.04, 0.04, low)) for x in (-half, half)]
@@ -118,7 +118,7 @@ def boundary(rng: Generator, length: float) -> Parts:
         span, setback = u(1.5, 7), pick(rng, {0.0: 3, u(0, 2): 1})
         piece = _panel(rng, span)
         if rng.random() < 0.4:
-            piece += _placed(_panel(rng, u(0.5, 3)), (rng.choice([0, span]), 0, 0), np.pi / 2)
+            piece += _placed(_panel(rng, u(0.5, 3)), (rng.choice([0, span]).item(), 0, 0), np.pi / 2)
         if rng.random() < 0.3:
             piece.append((slab((-u(0.3, 0.7), -0.1, -1), (0, u(0.3, 1), u(1, 2.3))), SOLID))
         if rng.random() < overgrown:
@@ -134,7 +134,7 @@ def _panel(rng: Generator, length: float) -> Parts:
     if kind == "hedge":
         width, height = u(0.5, 2), log_uniform(rng, 0.5, 3)
         xs = np.linspace(0, length, 2 + int(length))
-        corners = tube(np.c_[xs, 0 * xs, 0 * xs], 0.7, rng.choice([4, 8])) * (1, width, 1.5 * height)
+        corners = tube(np.c_[xs, 0 * xs, 0 * xs], 0.7, rng.choice([4, 8]).item()) * (1, width, 1.5 * height)
         lumps = u(0.01, 0.15) * waves(rng, corners, 3.0)[..., None] * (0, 1, 1)
         return [(corners + lumps + (0, width / 2, 0.2 * height), _leaves(rng, 0.3))]
     height = u(0.6, 0.9) if kind == "rail" else log_uniform(rng, 0.4, 2.6)
@@ -149,7 +149,11 @@ def _panel(rng: Generator, length: float) -> Parts:
 def building(rng: Generator, length: float) -> Parts:
     """Its front is on y = 0 from x = 0, with piers, windows, doorways, steps and awnings."""
     u = rng.uniform
-    height, depth, recess = log_uniform(rng, 2.4, 16), u(3, 14), rng.choice([u(0.05, 0.3), u(0.3, 1.5)], p=(0.8, 0.2))
+    height, depth, recess = (
+        log_uniform(rng, 2.4, 16),
+        u(3, 14),
+        rng.choice([u(0.05, 0.3), u(0.3, 1.5)], p=(0.8, 0.2)).item(),
+    )
     bay, pier, sill, storey = u(1.8, 5), u(0.1, 0.7), u(0.1, 1.1), u(2.8, 3.8)
     walls = [slab((0, recess + u(0.05, 3), -3), (length, depth + 3, height))]
     walls += [slab((x, 0, -3), (min(x + pier * bay, length), recess + 0.1, height)) for x in np.arange(0, length, bay)]
@@ -164,5 +168,8 @@ def building(rng: Generator, length: float) -> Parts:
     for x in u(0, length, rng.poisson(length / 5)):  # what is seen through the windows
         walls.append(slab((x, y := recess + u(0.1, 2.5), -1), (x + u(0.5, 4), y + u(0.1, 1), u(0.7, 2.4))))
     panes = slab((0, recess, -3), (length, recess + 0.01, height))
-    plaster = Material(depth_m=rng.choice([0, u(0, 0.06)]), dark=u(0, 0.5) ** 2)
-    return [(np.concatenate(walls), plaster), (panes, Material(clear=rng.choice([0, u(0.3, 1)]), dark=u(0, 0.9)))]
+    plaster = Material(depth_m=rng.choice([0, u(0, 0.06)]).item(), dark=u(0, 0.5) ** 2)
+    return [
+        (np.concatenate(walls), plaster),
+        (panes, Material(clear=rng.choice([0, u(0.3, 1)]).item(), dark=u(0, 0.9))),
+    ]
