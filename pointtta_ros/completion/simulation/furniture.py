@@ -139,7 +139,7 @@ def bed(rng: Generator) -> np.ndarray:
 def cabinet(rng: Generator) -> np.ndarray:
     u, parts = rng.uniform, Assembly()
     x, y, feet = u(0.2, 0.9), u(0.17, 0.33), rng.choice([0, u(0.03, 0.2)]).item()
-    top, brim = feet + rng.choice([u(0.35, 0.9), u(0.7, 2.1)]), rng.choice([0, u(0.01, 0.03)])
+    top, brim = feet + rng.choice([u(0.35, 0.9), u(0.7, 2.1)]).item(), rng.choice([0, u(0.01, 0.03)])
     parts.box((-x, -y, feet), (x, y, top), rounding=rng.choice([0, 0, u(0.05, 0.2)]).item())
     parts.box((-x - brim, -y - brim, top - 0.01), (x + brim, y, top + 0.02))
     parts.box((x - 0.06, y - 0.06, 0), (x - 0.01, y - 0.01, feet + 0.01), "xy")
