@@ -5,7 +5,7 @@ from collections.abc import Container
 from typing import Any
 
 from pointtta_ros.settings.base import AnySettings, Settings, Spec
-from pointtta_ros.settings.groups import CompletingNodeSettings
+from pointtta_ros.settings.groups import CompletingNodeSettings, RegisteringNodeSettings
 from pointtta_ros.settings.yaml_files import load_yaml
 
 
@@ -22,7 +22,7 @@ def add_flags(parser: argparse.ArgumentParser, cls: type[Settings], skip: Contai
 def from_flags(cls: type[AnySettings], args: argparse.Namespace, node_name: str = "") -> AnySettings:
     """Flags win over the `--config` file, and that over the defaults."""
     values = load_yaml(args.config, node_name) if getattr(args, "config", None) else {}
-    node_only = {*CompletingNodeSettings.specs(), "use_sim_time"} - cls.specs().keys()
+    node_only = {*CompletingNodeSettings.specs(), *RegisteringNodeSettings.specs(), "use_sim_time"} - cls.specs().keys()
     given = {name: value for name in cls.specs() if (value := getattr(args, name, None)) is not None}
     return cls.from_mapping({name: value for name, value in values.items() if name not in node_only} | given)
 

@@ -45,3 +45,8 @@ class CompletingNodeSettings(NodeSettings):
         False, "Complete a cloud only when the complete service is called, in full, and latch the result."
     )
     save_path: str = setting("", "Where the save service writes the continually adapted weights.", live=True)
+
+
+@dataclass(frozen=True)
+class RegisteringNodeSettings(NodeSettings):
+    export_dir: str = setting("", "Where `~/export` writes files for 3D Slicer, in a new folder each time.", live=True)

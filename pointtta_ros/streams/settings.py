@@ -7,8 +7,8 @@ from pointtta_ros.completion.settings import CompletionSettings
 from pointtta_ros.errors import InputError
 from pointtta_ros.io.units import METRES_PER
 from pointtta_ros.registration.settings import RegistrationSettings
-from pointtta_ros.settings import NodeSettings, Settings, setting
-from pointtta_ros.settings.groups import CompletingNodeSettings
+from pointtta_ros.settings import Settings, setting
+from pointtta_ros.settings.groups import CompletingNodeSettings, RegisteringNodeSettings
 
 
 @dataclass(frozen=True)
@@ -113,8 +113,8 @@ class CompletionNodeSettings(CompletingNodeSettings, CompletionStreamSettings):
 
 
 @dataclass(frozen=True)
-class RegistrationNodeSettings(NodeSettings, RegistrationStreamSettings):
-    export_dir: str = setting("", "Where `~/export` writes files for 3D Slicer, in a new folder each time.", live=True)
+class RegistrationNodeSettings(RegisteringNodeSettings, RegistrationStreamSettings):
+    pass
 
 
 def _check_child_frame(name: str) -> None:

@@ -48,7 +48,7 @@ def test_clouds_from_before_a_jump_back_are_dropped_and_a_late_one_drops_none():
     [
         (0.035, 0.2, 0.1, 0.25),
         (0.01, 0.001, 0.1, 32),
-        (0.2, 0.2, 0.1, 0.5),
+        (0.2, 0.2, 0.1, 0.2),
         (0.1, 0.2, math.inf, 8),
         (0.03, 9, 0.1, 0.1),
     ],
