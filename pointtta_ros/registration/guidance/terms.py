@@ -60,6 +60,7 @@ class Placement:
 class Term(ABC):
     name: str  # as a sentence has it
     trust = 0.0  # the margin by which the scan alone must prefer another pose, to outvote it
+    is_carried = False  # from an earlier frame
     pins_pose = False  # it leaves about one pose, where weaker guidance only rules some out
     marks_organ = False  # it was picked on the organ in this very scan, so that is no drape
 

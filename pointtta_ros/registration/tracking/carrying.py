@@ -1,6 +1,6 @@
 """Guidance is given once, and the frames after it inherit the pose that it settled."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,4 +35,10 @@ class CarriedGuidance:
             organ, T_scan_model, turn @ self.covariance @ turn.T + moved, self.posterior.camera is not None
         )
         term.name, term.marks_organ, term.trust = "the tracked pose", self.marks_organ, self.trust
+        term.is_carried = True
         return term
+
+
+def without_carried(scan: Scan) -> Scan:
+    own = tuple(term for term in scan.guidance if not term.is_carried)
+    return scan if len(own) == len(scan.guidance) else replace(scan, guidance=own)

@@ -19,7 +19,7 @@ from pointtta_ros.registration.observation import Observation
 from pointtta_ros.registration.scan import Scan
 from pointtta_ros.registration.search.hypotheses import SAME
 from pointtta_ros.registration.settings import RegistrationSettings
-from pointtta_ros.registration.tracking.carrying import CarriedGuidance
+from pointtta_ros.registration.tracking.carrying import CarriedGuidance, without_carried
 from pointtta_ros.registration.tracking.history import History
 from pointtta_ros.registration.tracking.sweep import Sweep
 from pointtta_ros.registration.verdicts import Cause, Refusal, Source, Verdict
@@ -136,7 +136,7 @@ class OrganTracker:
         if may_find and not self._lock and (found := self._finder.found(given, verdict, settings)):
             scan, verdict = found[0], self._locked(self._with_history(*found, settings))
         if verdict and self._lock and self._lock.frames == 1:
-            self._carried = CarriedGuidance.of(scan, verdict.posterior) if scan.is_pinned and verdict.guidance else None
+            self._carried = CarriedGuidance.of(scan, verdict.posterior) if scan.is_pinned else None
         return verdict or unusable(scan, self._organ)
 
     def _tracked(
@@ -172,7 +172,10 @@ class OrganTracker:
         effort: Effort,
         followed: Posterior | None = None,
     ) -> Verdict:
-        found = self._locator.locate(scan, settings, hints, effort, followed)
+        # Guidance eases the gate, so a carried pose is only for what the scan cannot settle alone.
+        found = self._locator.locate(alone := without_carried(scan), settings, hints, effort, followed)
+        if alone is not scan and found.refusal and (found.cause in SWEPT or self._was_guided):
+            found = self._locator.locate(scan, settings, hints, effort, followed)
         if found.refusal and not (followed and found.cause is Cause.UNCERTAIN):  # it may not be the organ at all
             return found
         return self._with_history(scan, found, settings)
@@ -182,6 +185,10 @@ class OrganTracker:
         excess_variance = self._history.excess_variance(self._stamp_s, scan, found.posterior, last)
         posterior = replace(found.posterior, excess_variance=excess_variance)
         return replace(found, posterior=posterior, refusal=too_uncertain(posterior, settings))
+
+    @property
+    def _was_guided(self) -> bool:
+        return self._last is not None and any(term.pins_pose for term in self._last.guidance)
 
     def _lock_covers(self, followed: Verdict) -> bool:
         return self._lock is not None and self._lock.frames < self.state.value and self._lock.covers(followed)
@@ -207,6 +214,7 @@ class OrganTracker:
         """The last frame's fit carried on to this one, if it fits as it did and passes the whole gate."""
         assert self._last
         before, searched = self._last.posterior, lock.searched.posterior
+        scan = scan if self._was_guided else without_carried(scan)
         if self._last.viewpoint is None and self._last.source != Source.SWEEP:
             scan = replace(scan, viewpoint=None)
         start = before.start_for(scan, self._T_now_model).flexible()
