@@ -7,6 +7,7 @@ import numpy as np
 from pointtta_ros.geometry.nearby import moved
 from pointtta_ros.geometry.transforms import transformed
 from pointtta_ros.registration.elastic.excess_variance import seen_through
+from pointtta_ros.registration.elastic.jacobian import POSE_COLUMNS
 from pointtta_ros.registration.elastic.posterior import Posterior
 from pointtta_ros.registration.elastic.solver import Estimate
 from pointtta_ros.registration.local_planes import patch_planes
@@ -67,8 +68,10 @@ def judged(scan: Scan, posterior: Posterior, margin: float, source: Source, sett
 
 
 def _contradicted(scan: Scan, posterior: Posterior) -> Refusal | None:
+    estimate = posterior.estimate
     for term in scan.guidance:
-        if term.is_contradicted(posterior.estimate.placement(posterior.organ, scan)):
+        spread = np.delete(estimate.spread, POSE_COLUMNS + np.arange(len(estimate.bias)), 1)
+        if term.is_contradicted(estimate.placement(posterior.organ, scan), spread):
             return Refusal(Cause.CONTRADICTED, f"no pose fits both the scan and {term.name}, within its stated error")
     return None
 

@@ -120,7 +120,7 @@ class Curve(_Drawn):
         slopes = placement.slopes(seen, points, self._modes[matched], along)
         return self._robust_rows(np.linalg.norm(offsets, axis=1), slopes, points, 1 / 4)
 
-    def is_contradicted(self, placement: Placement) -> bool:
+    def is_contradicted(self, placement: Placement, spread: np.ndarray) -> bool:
         gaps = np.linalg.norm(self._matches(placement)[2], axis=1)
         return bool(np.quantile(gaps, 0.75) > MOST_CURVE_ERRORS * self._error)
 
@@ -154,7 +154,7 @@ class Silhouette(_Drawn):
         counted = np.where(gaps < 0, np.exp(-((gaps / (2 * self._error)) ** 2) / 2), 1.0)
         return self._robust_rows(gaps * counted, slopes * counted[:, None], feet, 1 / 4)
 
-    def is_contradicted(self, placement: Placement) -> bool:
+    def is_contradicted(self, placement: Placement, spread: np.ndarray) -> bool:
         return bool(np.quantile(self._grazing(placement)[3], 0.75) > MOST_CURVE_ERRORS * self._error)
 
     def rigid_gaps(self, poses: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from pointtta_ros.registration.elastic.jacobian import POSE_COLUMNS
 from pointtta_ros.registration.organ.model import Organ
 
 LEAST_CHANCE = 1e-3  # of so large a misfit, if the guidance were right
+LEAST_REDUNDANCY = 0.1  # where a term alone holds the fit, what is left of its misfit is mostly rounding
 
 
 class Rows(NamedTuple):
@@ -71,9 +72,12 @@ class Term(ABC):
     def rigid_gaps(self, poses: np.ndarray) -> np.ndarray:
         """For each of many `T_organ_scan`, the mean squared misfit in the organ's units."""
 
-    def is_contradicted(self, placement: Placement) -> bool:
-        residuals = self.rows(placement).residuals
-        return bool(chi2.sf(residuals @ residuals, len(residuals)) < LEAST_CHANCE)
+    def is_contradicted(self, placement: Placement, spread: np.ndarray) -> bool:
+        """`spread.T @ spread` is the fit's covariance. The fit gave way to the term, so the misfit is as without it."""
+        residuals, slopes, _ = self.rows(placement)
+        leverages, axes = np.linalg.eigh((moves := slopes @ spread.T) @ moves.T)
+        squares = (residuals @ axes) ** 2 / (1 - leverages).clip(LEAST_REDUNDANCY)
+        return bool(chi2.sf(squares.sum(), len(residuals)) < LEAST_CHANCE)
 
     def starts(self, free_scale: bool) -> list[np.ndarray]:
         """Poses `T_organ_scan` that it gives by itself."""
