@@ -15,8 +15,9 @@ from helpers.bags import read_bag
 from safetensors.torch import load_file
 
 from pointtta_ros.cli.main import main
-from pointtta_ros.completion.model.networks.network import Network, heads_path
+from pointtta_ros.completion.model.networks.network import PAPER_TERMS, Network, heads_path
 from pointtta_ros.completion.simulation.scenes import table_top
+from pointtta_ros.completion.training.settings import CompletionTrainingSettings
 from pointtta_ros.evaluation.results.comparison import earlier_tables
 from pointtta_ros.io.clouds import read_cloud, write_cloud
 from pointtta_ros.io.pointcloud2 import decode
@@ -45,7 +46,23 @@ def assert_same(loaded, stored):
 @pytest.mark.parametrize("name", ["completion", "crapcn"])
 def test_completion_checkpoints_load_whole(checkpoints, name):
     path = checkpoints / f"{name}.safetensors"
-    assert_same(Network.load(path).state_dict(), load_file(path) | load_file(heads_path(path)))
+    loaded, stored = Network.load(path).state_dict(), load_file(path) | load_file(heads_path(path))
+    assert_same(
+        *({name: each for name, each in both.items() if "calibration" not in name} for both in (loaded, stored))
+    )
+
+
+def test_the_papers_terms_keep_their_step_sizes_where_a_checkpoint_weighs_more(checkpoints):
+    stored = load_file(heads_path(path := checkpoints / "completion.safetensors"))
+    odds = {name.rpartition(".")[2]: each.exp() for name, each in stored.items() if ".logits." in name}
+    steps = [odds[term] / sum(odds.values()) * stored["calibration.log_rate"].exp() for term in PAPER_TERMS]
+    assert len(odds) == 6
+    torch.testing.assert_close(Network.load(path).calibration().detach(), torch.stack(steps))
+
+
+def test_a_training_config_may_still_name_the_sensor_terms(tmp_path):
+    (path := tmp_path / "train.yaml").write_text("stage: meta\nsensor_terms: false\n")
+    assert from_flags(CompletionTrainingSettings, argparse.Namespace(config=path)).stage == "meta"
 
 
 def test_a_registration_checkpoint_loads_whole(checkpoints):

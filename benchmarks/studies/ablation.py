@@ -1,4 +1,4 @@
-"""What each part of PointMAC, and each of our additions, is worth: trains every variant and scores it."""
+"""What each part of PointMAC is worth, beside feedback: trains every variant and scores it."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -16,9 +16,8 @@ from pointtta_ros.settings import DeviceSettings, setting
 VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
     "no_integrator": ("", {"stage": "joint", "integrator": False}),
     "joint": ("", {"stage": "joint"}),
-    "meta": ("joint", {"stage": "meta", "calibration": False, "sensor_terms": False}),
-    "calibrated": ("joint", {"stage": "meta", "sensor_terms": False}),
-    "sensor": ("joint", {"stage": "meta"}),
+    "meta": ("joint", {"stage": "meta", "calibration": False}),
+    "calibrated": ("joint", {"stage": "meta"}),
 }
 # Each row: its name, variant, adaptation and steps.
 ROWS = [
@@ -27,8 +26,7 @@ ROWS = [
     ("+ Bi-Aux", "joint", "auto", 0),
     *[("+ meta-training", "meta", "pointmac", steps) for steps in (0, 1, 3, 5)],
     ("+ calibration", "calibrated", "pointmac", 3),
-    ("+ sensor terms", "sensor", "pointmac", 3),
-    *[("feedback", "sensor", "feedback", steps) for steps in (1, 3, 5)],
+    *[("feedback", "calibrated", "feedback", steps) for steps in (1, 3, 5)],
 ]
 
 

@@ -47,6 +47,10 @@ class Task(nn.Module, ABC):
     def save(self, path: Path) -> None:
         """Writes the checkpoint that users load."""
 
+    def migrated(self, state: dict[str, Tensor]) -> dict[str, Tensor]:
+        """A training state that an earlier release saved, as this one has it."""
+        return state
+
     def matrices(self) -> list[Tensor]:
         """The 2D hidden weights that Muon trains. Each distinct shape costs about 25 kernels a step."""
         return []
@@ -154,10 +158,11 @@ def _save(output: Path, task: Task, optimiser: Optimiser, history: History) -> N
 
 def _resume(output: Path, task: Task, optimiser: Optimiser) -> History:
     saved, live = load_checkpoint(_state_path(output), STATE_KIND), _live_state(task, optimiser)
-    if {name: each.shape for name, each in saved.tensors.items()} != {name: each.shape for name, each in live.items()}:
+    tensors = task.migrated(saved.tensors)
+    if {name: each.shape for name, each in tensors.items()} != {name: each.shape for name, each in live.items()}:
         raise InputError(f"{_state_path(output)} is from another network or stage; resume with the same settings")
     for name, value in live.items():
-        value.copy_(saved.tensors[name])
+        value.copy_(tensors[name])
     return saved.config["history"]
 
 

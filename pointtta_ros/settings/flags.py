@@ -8,6 +8,8 @@ from pointtta_ros.settings.base import AnySettings, Settings, Spec
 from pointtta_ros.settings.groups import CompletingNodeSettings, RegisteringNodeSettings
 from pointtta_ros.settings.yaml_files import load_yaml
 
+RETIRED = {"sensor_terms"}  # stored configs may name these
+
 
 def add_flags(parser: argparse.ArgumentParser, cls: type[Settings], skip: Container[str] = ()) -> None:
     """Adds `--config` and one flag a setting. `from_flags` reads them back."""
@@ -24,7 +26,7 @@ def from_flags(cls: type[AnySettings], args: argparse.Namespace, node_name: str 
     values = load_yaml(args.config, node_name) if getattr(args, "config", None) else {}
     node_only = {*CompletingNodeSettings.specs(), *RegisteringNodeSettings.specs(), "use_sim_time"} - cls.specs().keys()
     given = {name: value for name in cls.specs() if (value := getattr(args, name, None)) is not None}
-    return cls.from_mapping({name: value for name, value in values.items() if name not in node_only} | given)
+    return cls.from_mapping({name: value for name, value in values.items() if name not in node_only | RETIRED} | given)
 
 
 def _shape(spec: Spec) -> dict[str, Any]:

@@ -77,7 +77,7 @@ def test_gradient_steps_lower_their_loss_and_teach_the_calibration():
     views = viewed(scans, frames)
     tasks = SelfSupervision(network, views, AuxiliaryNoise.drawn(1, 2048, CPU))
     encode = encoder_with(network, adapted_weights(network, tasks, 1, 1))
-    assert sum(tasks.losses(encode, PAPER_TERMS)) < sum(tasks.losses(network.backbone.encoder, PAPER_TERMS))
+    assert sum(tasks.losses(encode)) < sum(tasks.losses(network.backbone.encoder))
     encode(views.points, views.context).code.square().sum().backward()
     logits = [network.calibration.logits[term].grad.item() for term in PAPER_TERMS]
     assert logits[0] != 0 and logits[0] == pytest.approx(-logits[1], rel=1e-2)
@@ -104,10 +104,9 @@ def test_only_points_before_a_surface_are_in_free_space():
     side = torch.linspace(-0.3, 0.3, 61)
     wall = torch.cartesian_prod(torch.zeros(1), side, side)[None]
     views = Views(wall, torch.tensor([[[-2.0, 0, 0]]]), *[torch.zeros(1, 1)] * 3)
-    before, behind, beside = evidence.free_space_depths(
-        torch.tensor([[[-0.2, 0, 0], [0.2, 0, 0], [-0.2, 0.5, 0]]]), views
-    )[0]
-    assert (before, behind, beside) == (pytest.approx(0.2 - evidence.NOISE, abs=1e-3), 0, 0)
+    sideways, beyond = evidence.ray_gaps(torch.tensor([[[-0.2, 0, 0], [0.2, 0, 0], [-0.2, 0.5, 0]]]), views)
+    assert beyond[0, :2].tolist() == pytest.approx([0.2, -0.2], abs=1e-3)
+    assert (sideways[0].norm(dim=1) < 0.01).tolist() == [True, True, False]
 
 
 def test_a_checkpoint_reopens_whole_and_its_files_belong_together(tmp_path):

@@ -4,7 +4,7 @@ import torch
 
 from pointtta_ros import InputError
 from pointtta_ros.cli.main import main
-from pointtta_ros.completion.model.networks.network import SENSOR_TERMS, Network
+from pointtta_ros.completion.model.networks.network import PAPER_TERMS, Network
 from pointtta_ros.completion.simulation.shapes import procedural_shape
 from pointtta_ros.completion.training import task
 from pointtta_ros.io.mesh_folders import read_meshes
@@ -44,5 +44,5 @@ def test_each_stage_trains_its_own_parts(folder, tmp_path, monkeypatch, stage, t
     assert any(name.startswith("backbone.encoder") for name in changed)
     assert any(name.startswith(trained) for name in changed)
     assert not untouched or not any(name.startswith(untouched) for name in changed)
-    assert stage != "meta" or set(SENSOR_TERMS) < set(after.config.terms)
+    assert stage != "meta" or after.config.terms == PAPER_TERMS
     assert "cd_no_box_feedback" in output.with_suffix(".curves.csv").read_text()

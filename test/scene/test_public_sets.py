@@ -136,7 +136,7 @@ def test_the_papers_recipe_trains_and_scores_its_backbone(sets, tmp_path, monkey
     paper = ["train", "completion", str(sets), "--dataset", "mvp", "--backbone", "crapcn", "--device", "cpu"]
     paper += ["--max-steps", "1", "--batch", "1", "--inner-steps", "1"]
     assert main([*paper, "--start", "scratch", "--stage", "joint", "-o", joint]) == 0
-    assert main([*paper, "--start", joint, "--stage", "meta", "--no-sensor-terms", "-o", meta]) == 0
+    assert main([*paper, "--start", joint, "--stage", "meta", "-o", meta]) == 0
     assert Network.load(meta).config == NetworkConfig("crapcn", (1, 4), PAPER_TERMS)
     done = Completer(device="cpu", weights=meta, steps=1).complete(half(egg(2000)) + 1)
     assert done.points.shape == (16384, 3) and np.isfinite(done.points).all()

@@ -7,20 +7,19 @@ import torch
 from torch import Tensor
 from torch.func import functional_call
 
-from pointtta_ros.completion.model.networks import evidence
 from pointtta_ros.completion.model.networks.auxiliary import LOCAL_POINTS, TOKENS
 from pointtta_ros.completion.model.networks.backbone import Encoding
 from pointtta_ros.completion.model.networks.frames import Views
 from pointtta_ros.completion.model.networks.median_split import median_split
 from pointtta_ros.completion.model.networks.network import Network
 from pointtta_ros.geometry.farthest import farthest_points
-from pointtta_ros.geometry.neighbours import chamfer_l1, chamfer_l2, distances, lengths, take
+from pointtta_ros.geometry.neighbours import chamfer_l2, lengths, take
 from pointtta_ros.learning.layers import per_object_weights
 
 MASKED_REGIONS = 6
 ATTENTION_KEPT = 0.7
 MAX_TERM_SLOPE = 1.0  # each term's gradient is clipped to this length
-SQUARED_SCALE = 30.0  # brings squared distances to the size of the other terms
+SQUARED_SCALE = 30.0  # brings squared distances to the size of the completion's loss
 
 Weights = dict[str, Tensor]
 Encode = Callable[[Tensor, Tensor], Encoding]
@@ -52,36 +51,17 @@ class SelfSupervision:
     def __init__(self, network: Network, views: Views, chance: AuxiliaryNoise) -> None:
         self._network, self._views, points = network, views, views.points
         gaps = lengths(points[:, :, None] - take(points, chance.regions.expand(len(points), -1))[:, None]).amin(2)
-        self._held_back, kept = take(points, gaps.argsort(dim=1, stable=True)).chunk(2, 1)
+        kept = take(points, gaps.argsort(dim=1, stable=True).chunk(2, 1)[1])
         self._kept, self._centres = network.backbone.arranged(kept), take(kept, farthest_points(kept, TOKENS))
         self._noisy, self._allowed = median_split(points + chance.noise, LOCAL_POINTS), chance.allowed
 
-    def losses(self, encode: Encode, terms: tuple[str, ...]) -> list[Tensor]:
-        """One loss an object for each term."""
-        views, bi_aux, decoder = self._views, self._network.bi_aux, self._network.backbone.decoder
+    def losses(self, encode: Encode) -> list[Tensor]:
+        """One loss an object for each of `PAPER_TERMS`."""
+        views, bi_aux = self._views, self._network.bi_aux
         assert bi_aux is not None
-        masked = encode(self._kept, views.context)
-        rebuilt = bi_aux.reconstruct(masked.code, self._centres, self._allowed)
+        rebuilt = bi_aux.reconstruct(encode(self._kept, views.context).code, self._centres, self._allowed)
         denoised = bi_aux.denoise(encode(self._noisy, views.context).code, self._noisy)
-        found = {
-            "masked_reconstruction": chamfer_l2(rebuilt, views.points) * SQUARED_SCALE,
-            "denoising": chamfer_l2(denoised, views.points) * SQUARED_SCALE,
-        }
-        if any(term not in found for term in terms):
-            completed = decoder(masked, self._kept).points[:, ::5]
-            # The same scan from the other side of the frame's x-z plane must complete to the mirror image.
-            mirrored = _y_negated(self._kept)
-            image = _y_negated(decoder(encode(mirrored, _y_negated(views.context)), mirrored).points[:, ::5])
-            heights = evidence.heights(completed, views)
-            found["held_back"] = distances(self._held_back, completed).clamp(max=0.05).mean(1)
-            found["free_space"] = evidence.free_space_depths(completed, views).clamp(max=0.05).mean(1)
-            found["support"] = (-heights).relu().mean(1) + heights.amin(1).relu().clamp(max=0.05) / 10
-            found["mirror"] = chamfer_l1(completed, image)
-        return [found[term] for term in terms]
-
-
-def _y_negated(values: Tensor) -> Tensor:
-    return torch.cat([values[..., :1], -values[..., 1:2], values[..., 2:]], -1)
+        return [chamfer_l2(each, views.points) * SQUARED_SCALE for each in (rebuilt, denoised)]
 
 
 def encoder_with(network: Network, weights: Weights) -> Encode:
@@ -106,7 +86,7 @@ def adapted_weights(network: Network, tasks: SelfSupervision, count: int, steps:
     for _ in range(steps):
         with torch.enable_grad():
             own = flat.detach().requires_grad_()
-            losses = tasks.losses(encoder_with(network, named(own)), network.config.terms)
+            losses = tasks.losses(encoder_with(network, named(own)))
             slopes = [torch.autograd.grad(loss.sum(), own, retain_graph=True)[0] for loss in losses]
         for rate, slope in zip(rates, slopes, strict=True):
             flat = flat - rate * (slope / (slope.norm(dim=1, keepdim=True) / MAX_TERM_SLOPE).clamp(min=1))

@@ -115,7 +115,7 @@ def pointmac_losses(network: Network, scans: Scans, truth: TrueSurfaces, inner_s
     scans, frames = framed(network, scans)
     views, count = viewed(scans, frames), len(scans.points)
     tasks = SelfSupervision(network, views, AuxiliaryNoise.drawn(count, views.points.shape[1], scans.eye.device))
-    losses = tasks.losses(network.backbone.encoder, PAPER_TERMS)
+    losses = tasks.losses(network.backbone.encoder)
     figures = {term: (each * truth.usable).mean() for term, each in zip(PAPER_TERMS, losses, strict=True)}
     loss = weight / SQUARED_SCALE * torch.stack(list(figures.values())).sum()
     if inner_steps:

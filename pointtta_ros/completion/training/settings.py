@@ -25,7 +25,6 @@ class CompletionTrainingSettings(TrainingSettings):
     )
     integrator: bool = setting(True, "The Bi-Aux units share the Token Synergy Integrator.")
     calibration: bool = setting(True, "Meta-training learns the weight of each self-supervised term.")
-    sensor_terms: bool = setting(True, "Meta-training adds the held-back, free-space, support and mirror terms.")
     inner_steps: int = setting(3, "Meta-training's gradient steps for each object.", low=1, high=10)
     auxiliary_weight: float = setting(1.0, "The weight of the Bi-Aux losses.", low=0.0, high=1.0)
     backbone_pace: float = setting(1.0, "Multiplies the learning rate of completion, against Bi-Aux.", low=0, high=1)

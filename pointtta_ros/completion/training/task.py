@@ -11,10 +11,10 @@ from pointtta_ros.completion.model import inference
 from pointtta_ros.completion.model.networks.frames import Scans
 from pointtta_ros.completion.model.networks.network import (
     PAPER_TERMS,
-    SENSOR_TERMS,
     SHIPPED_SMALL_WEIGHTS,
     Network,
     NetworkConfig,
+    with_paper_terms_only,
 )
 from pointtta_ros.completion.model.pointmac import AuxiliaryNoise
 from pointtta_ros.completion.training import objectives
@@ -44,8 +44,7 @@ def starting_network(settings: CompletionTrainingSettings) -> Network:
         raise InputError(f"the start has the {start.config.backbone} backbone; pass that, or --start scratch")
     if settings.stage == "primary":
         return start
-    terms = PAPER_TERMS + (SENSOR_TERMS if settings.stage == "meta" and settings.sensor_terms else ())
-    network = Network(replace(start.config, terms=terms, integrator=settings.integrator))
+    network = Network(replace(start.config, terms=PAPER_TERMS, integrator=settings.integrator))
     own = network.state_dict()
     fitting = {name: each for name, each in start.state_dict().items() if name in own and own[name].shape == each.shape}
     network.load_state_dict(fitting, strict=False)
@@ -123,6 +122,9 @@ class CompletionTask(Task):
 
     def save(self, path: Path) -> None:
         self.network.save(path)
+
+    def migrated(self, state: dict[str, Tensor]) -> dict[str, Tensor]:
+        return with_paper_terms_only(state)
 
     def matrices(self) -> list[Tensor]:
         blocks = [module for module in self.modules() if isinstance(module, Block)]

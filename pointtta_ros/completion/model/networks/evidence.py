@@ -1,4 +1,4 @@
-"""Where a completion disagrees with what the sensor saw. Both kinds of adaptation are driven by these residuals."""
+"""Where a completion disagrees with what the sensor saw. Feedback is driven by these residuals."""
 
 import torch
 import torch.nn.functional as F
@@ -7,8 +7,6 @@ from torch import Tensor
 from pointtta_ros.completion.model.networks.frames import Views
 from pointtta_ros.geometry.neighbours import distances, lengths, nearest, take
 
-RAY_WIDTH = 0.01  # a point this close to a ray, in units of the object's size, lies on it
-NOISE = 0.01
 FIXED_POINT = 2**16
 
 
@@ -19,12 +17,6 @@ def ray_gaps(points: Tensor, views: Views) -> tuple[Tensor, Tensor]:
     ray_bearings, bearings = (F.normalize(each, dim=2) * reach + views.eye for each in (rays, sights))
     hit = take(torch.cat([ray_bearings, lengths(rays)[..., None]], 2), nearest(bearings, ray_bearings))
     return hit[..., :3] - bearings, hit[..., 3] - lengths(sights)
-
-
-def free_space_depths(points: Tensor, views: Views) -> Tensor:
-    """How far each point stands inside space that a ray crossed."""
-    sideways, beyond = ray_gaps(points, views)
-    return (beyond - NOISE).relu() * (lengths(sideways) < RAY_WIDTH)
 
 
 def heights(points: Tensor, views: Views) -> Tensor:

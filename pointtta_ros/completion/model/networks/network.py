@@ -1,6 +1,7 @@
 """The completion network as a whole: a backbone, its heads, and their two checkpoint files."""
 
 import copy
+import re
 import uuid
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -22,7 +23,6 @@ KIND, HEADS_KIND = "completion", "completion heads"
 SHIPPED_WEIGHTS = SHIPPED / "completion.safetensors"
 SHIPPED_SMALL_WEIGHTS = SHIPPED / "small.safetensors"
 PAPER_TERMS = ("masked_reconstruction", "denoising")
-SENSOR_TERMS = ("held_back", "free_space", "support", "mirror")
 TYPICAL_ERROR = 0.005  # of the object's size
 
 
@@ -92,11 +92,23 @@ class Network(nn.Module):
         if main.config != heads.config:
             raise InputError(f"{heads_path(path)} was not saved with {path}; keep a checkpoint's two files together")
         stored = {name: tuple(v) if isinstance(v, list) else v for name, v in main.config["network"].items()}
+        stored["terms"] = PAPER_TERMS if stored.get("terms") else ()
         with torch.random.fork_rng(devices=[]):  # building draws weights, which must not disturb the caller's seed
             network = Network(NetworkConfig(**stored))  # type: ignore[arg-type]
-        network.load_state_dict(main.tensors | heads.tensors)
+        network.load_state_dict(with_paper_terms_only(main.tensors | heads.tensors))
         return network.eval()
 
 
 def heads_path(path: str | Path) -> Path:
     return Path(path).with_suffix(".heads.safetensors")
+
+
+def with_paper_terms_only(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """A checkpoint or training state may weigh further terms. The paper's two keep their own step sizes."""
+    terms = {name: found[1] for name in tensors if (found := re.search(r"calibration\.logits\.(\w+)", name))}
+    kept = {name: each for name, each in tensors.items() if terms.get(name, PAPER_TERMS[0]) in PAPER_TERMS}
+    if len(kept) < len(tensors):
+        logits = {term: tensors[name] for name, term in terms.items() if name.endswith(term)}
+        own, every = (torch.stack([logits[term] for term in some]).logsumexp(0) for some in (PAPER_TERMS, logits))
+        kept |= {name: each + own - every for name, each in kept.items() if name.endswith("calibration.log_rate")}
+    return kept
