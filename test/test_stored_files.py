@@ -47,9 +47,9 @@ def assert_same(loaded, stored):
 def test_completion_checkpoints_load_whole(checkpoints, name):
     path = checkpoints / f"{name}.safetensors"
     loaded, stored = Network.load(path).state_dict(), load_file(path) | load_file(heads_path(path))
-    assert_same(
-        *({name: each for name, each in both.items() if "calibration" not in name} for both in (loaded, stored))
-    )
+    dropped = {f"calibration.logits.{term}" for term in ("held_back", "free_space", "support", "mirror")}
+    migrated = dropped | {"calibration.log_rate"} if dropped <= stored.keys() else set()  # as the next test checks
+    assert_same(*({key: each for key, each in both.items() if key not in migrated} for both in (loaded, stored)))
 
 
 def test_the_papers_terms_keep_their_step_sizes_where_a_checkpoint_weighs_more(checkpoints):

@@ -68,10 +68,13 @@ def judged(scan: Scan, posterior: Posterior, margin: float, source: Source, sett
 
 
 def _contradicted(scan: Scan, posterior: Posterior) -> Refusal | None:
+    if not scan.guidance:
+        return None
     estimate = posterior.estimate
+    placement = estimate.placement(posterior.organ, scan)
+    spread = np.delete(estimate.spread, POSE_COLUMNS + np.arange(len(estimate.bias)), 1)
     for term in scan.guidance:
-        spread = np.delete(estimate.spread, POSE_COLUMNS + np.arange(len(estimate.bias)), 1)
-        if term.is_contradicted(estimate.placement(posterior.organ, scan), spread):
+        if term.is_contradicted(placement, spread):
             return Refusal(Cause.CONTRADICTED, f"no pose fits both the scan and {term.name}, within its stated error")
     return None
 

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.linalg import lapack
@@ -17,11 +16,9 @@ from pointtta_ros.geometry.sampling import unit
 from pointtta_ros.geometry.transforms import rigid
 from pointtta_ros.geometry.voxels import usable_points, voxelise
 from pointtta_ros.registration.elastic.jacobian import relief_stretch
+from pointtta_ros.registration.guidance.terms import Term, pin_pose
 from pointtta_ros.registration.labels import is_organ
 from pointtta_ros.registration.surfaces import smooth_surfaces
-
-if TYPE_CHECKING:
-    from pointtta_ros.registration.guidance.terms import Term
 
 VOXEL = 2.5
 PATCH_CELL = 10.0
@@ -41,7 +38,7 @@ class Scan:
     T_scan_centred: np.ndarray  # back to the caller's frame and units
     free_scale: bool = False
     free_shift: bool = False  # of its inverse depth along z
-    guidance: tuple["Term", ...] = ()
+    guidance: tuple[Term, ...] = ()
     surroundings: np.ndarray | None = None  # a sample of the whole cloud, if the fit itself has masked it
 
     @classmethod
@@ -76,7 +73,7 @@ class Scan:
 
     @property
     def is_pinned(self) -> bool:
-        return any(term.pins_pose for term in self.guidance)
+        return pin_pose(self.guidance)
 
     @cached_property
     def radius(self) -> float:

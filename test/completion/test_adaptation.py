@@ -31,13 +31,6 @@ def batch(*scans):
     return unpacked(torch.from_numpy(np.stack([packed(scan) for scan in scans])))
 
 
-def paper_network():
-    network = Network.load()
-    network.config = replace(network.config, terms=PAPER_TERMS)
-    network.calibration.terms = PAPER_TERMS
-    return network
-
-
 def test_adaptation_improves_objects_without_boxes(model):
     cases = [object_scan(kind, seed) for kind in ("chair", "table", "car", "sofa") for seed in (101, 102)]
     errors = [[cd_l1(model.complete([scan], steps)[0].points, truth) for scan, truth in cases] for steps in (0, 3)]
@@ -58,7 +51,7 @@ def test_a_leading_slice_covers_the_whole_shape(model):
 
 @pytest.mark.parametrize("way", ["feedback", "pointmac"])
 def test_batch_mates_and_order_change_nothing(way):
-    network, (a, b, c) = paper_network(), (object_scan(kind)[0] for kind in ("mug", "car", "chair"))
+    network, (a, b, c) = Network.load(), (object_scan(kind)[0] for kind in ("mug", "car", "chair"))
     chance = AuxiliaryNoise.drawn(1, 2048, CPU)
 
     def points(*scans):
@@ -71,7 +64,7 @@ def test_batch_mates_and_order_change_nothing(way):
 
 
 def test_gradient_steps_lower_their_loss_and_teach_the_calibration():
-    network = paper_network()
+    network = Network.load()
     network.calibration.log_rate.data.fill_(-4)
     scans, frames = inference.framed(network, batch(object_scan()[0]))
     views = viewed(scans, frames)

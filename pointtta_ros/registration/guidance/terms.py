@@ -96,6 +96,10 @@ def joined_rows(terms: tuple[Term, ...], placement: Placement) -> Rows:
     return Rows(np.concatenate(residuals), np.concatenate(slopes), sum(nats))
 
 
+def pin_pose(terms: tuple[Term, ...]) -> bool:
+    return any(term.pins_pose for term in terms)
+
+
 def without_scale(poses: np.ndarray) -> np.ndarray:
     """The rotations of one pose or many."""
     return poses[..., :3, :3] / np.linalg.norm(poses[..., :3, :1], axis=-2, keepdims=True)

@@ -14,6 +14,7 @@ from pointtta_ros.registration.elastic.posterior import Posterior
 from pointtta_ros.registration.elastic.solver import Stage, refined
 from pointtta_ros.registration.finding import OrganFinder
 from pointtta_ros.registration.gate import LEAST_INLIER_SHARE, judged, too_uncertain, unusable
+from pointtta_ros.registration.guidance.terms import pin_pose
 from pointtta_ros.registration.locator import SURE_EXCESS, SURE_MARGIN, Effort, Locator
 from pointtta_ros.registration.observation import Observation
 from pointtta_ros.registration.scan import Scan
@@ -125,7 +126,7 @@ class OrganTracker:
     ) -> Verdict | Refusal | None:
         """The verdict on this frame, or why no pose was fitted to it."""
         may_find = not self._lock and not self._lost_frames % FULL_EFFORT_FRAMES
-        if any(term.pins_pose for term in given.terms):
+        if pin_pose(given.terms):
             self._lock = self._lock if self._carried else None  # a first guidance is weighed by a search
         elif self._carried:
             elapsed_s = 0.0 if T_now_before is not None else self._stamp_s - self._last_s
@@ -188,7 +189,7 @@ class OrganTracker:
 
     @property
     def _was_guided(self) -> bool:
-        return self._last is not None and any(term.pins_pose for term in self._last.guidance)
+        return self._last is not None and pin_pose(self._last.guidance)
 
     def _lock_covers(self, followed: Verdict) -> bool:
         return self._lock is not None and self._lock.frames < self.state.value and self._lock.covers(followed)

@@ -47,15 +47,14 @@ def _backbone(config: NetworkConfig) -> Backbone:
 class Calibration(nn.Module):
     """Adaptive lambda calibration: the weight of each self-supervised term, and the inner learning rate."""
 
-    def __init__(self, terms: tuple[str, ...]) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.logits = nn.ParameterDict({term: nn.Parameter(torch.zeros(())) for term in terms})
+        self.logits = nn.ParameterDict({term: nn.Parameter(torch.zeros(())) for term in PAPER_TERMS})
         self.log_rate = nn.Parameter(torch.tensor(-3.0))
-        self.terms = terms
 
     def forward(self) -> Tensor:
         """Each term's weight times the rate."""
-        return torch.stack([self.logits[term] for term in self.terms]).softmax(0) * self.log_rate.exp()
+        return torch.stack([self.logits[term] for term in PAPER_TERMS]).softmax(0) * self.log_rate.exp()
 
 
 class Network(nn.Module):
@@ -65,7 +64,7 @@ class Network(nn.Module):
         self.surface_head = silent(mlp(self.backbone.feature_width, 128, 4 * self.backbone.children_per_feature))
         self.feedback = Feedback() if config.backbone == "fast" else None
         self.bi_aux = BiAux(self.backbone.code_width, config.integrator) if config.terms else None
-        self.calibration = Calibration(config.terms) if config.terms else None
+        self.calibration = Calibration() if config.terms else None
 
     def surface(self, prediction: Prediction) -> tuple[Tensor, Tensor]:
         """Each dense point's outward normal and expected error, in the prediction's frame."""
